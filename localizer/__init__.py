@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from localizer import edg
-    from localizer.engine.limits import Limits
+    from localizer.base.limits import Limits
     from localizer.engine.localizer import Localizer
     from localizer.engine.locate import locate
     from localizer.engine.solution import Solution

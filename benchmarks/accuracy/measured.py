@@ -10,8 +10,8 @@ import numpy as np
 
 from benchmarks.peer import MODES, Problem
 from benchmarks.scoring import errors, read_points, rms
-from localizer.engine.limits import MIN_RANGE_M
-from localizer.files import read_ranges
+from localizer.base.limits import MIN_RANGE_M
+from localizer.io.files import read_ranges
 
 # Each set with the sigma that the peer is told. Localizer is told nothing.
 SETS = {

@@ -11,9 +11,9 @@ import atheris
 import numpy as np
 
 from benchmarks.faults.traffic import scratch
-from localizer.engine.ids import id_problem
-from localizer.metrics import Metrics
-from localizer.mqtt import packets, ranges
+from localizer.base.ids import id_problem
+from localizer.io.metrics import Metrics
+from localizer.io.mqtt import packets, ranges
 from localizer.service.clock import SiteClock
 from localizer.service.intake import Intake
 

@@ -7,7 +7,7 @@ from itertools import count, cycle, islice
 import numpy as np
 
 from benchmarks.faults.traffic import TOPICS, Row, Traffic, bench, memory_mb, repeating
-from localizer.settings.site import LimitSettings
+from localizer.io.settings.site import LimitSettings
 from tests.support.client import Client
 from tests.support.peers import wait_for
 

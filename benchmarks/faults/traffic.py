@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from localizer.mqtt.connection import Connection
-from localizer.mqtt.topics import Topics
+from localizer.io.mqtt.connection import Connection
+from localizer.io.mqtt.topics import Topics
 from localizer.simulate import Network, make_network
 from tests.support.broker import Mosquitto
 from tests.support.daemon import DaemonProcess

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from localizer import edg
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
 from localizer.edg.operator import measure
 from localizer.edg.problem import adjacency
 

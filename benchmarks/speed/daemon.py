@@ -14,7 +14,7 @@ from paho.mqtt.client import Client as Paho
 from paho.mqtt.enums import CallbackAPIVersion
 
 from benchmarks.faults.traffic import TOPICS, Messages, Traffic, bench, repeating, scratch
-from localizer.mqtt.connection import Connection
+from localizer.io.mqtt.connection import Connection
 from localizer.service.engine import build_engine, load_anchors
 from tests.support.broker import Mosquitto
 from tests.support.client import Client

@@ -12,10 +12,10 @@ from types import SimpleNamespace
 import numpy as np
 
 from localizer import Localizer, Solution
-from localizer.map.extension import LiveMap
-from localizer.map.feed import Feed
-from localizer.places.whereabouts import Whereabouts
-from localizer.settings import Settings
+from localizer.extensions.map.extension import LiveMap
+from localizer.extensions.map.feed import Feed
+from localizer.extensions.places.whereabouts import Whereabouts
+from localizer.io.settings import Settings
 from localizer.simulate import Radio, Simulation, make_network
 from tests.map.browser import chromium, open_map
 from tests.support.peers import find_peer

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from localizer.files import read_anchors, read_ranges
+from localizer.io.files import read_anchors, read_ranges
 
 _TICK = 0.01
 

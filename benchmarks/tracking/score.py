@@ -9,7 +9,7 @@ from benchmarks.scoring import read_points, rigid_fit, rms
 from benchmarks.tracking.peers import latest_fixes, tuned_kalman
 from benchmarks.tracking.runs import Run, position, read_tracks
 from localizer import Localizer
-from localizer.files import read_ranges
+from localizer.io.files import read_ranges
 from localizer.simulate import Simulation, make_network
 
 INTERVAL = 0.2

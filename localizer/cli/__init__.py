@@ -10,7 +10,7 @@ from importlib import import_module
 
 import typer
 
-from localizer.errors import InputError
+from localizer.base.errors import InputError
 
 COMMANDS = ("run", "demo", "solve", "replay", "simulate", "publish", "record", "check")
 

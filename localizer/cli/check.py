@@ -9,12 +9,12 @@ def check(config: Config = None) -> None:
 
     It publishes nothing and changes no file, so it is safe beside a running daemon.
     """
-    from localizer.mqtt.connection import Connection
-    from localizer.mqtt.topics import Topics
+    from localizer.io.mqtt.connection import Connection
+    from localizer.io.mqtt.topics import Topics
+    from localizer.io.settings import load_settings
+    from localizer.io.storage.store import check_directory
     from localizer.service.engine import build_engine, load_anchors
     from localizer.service.extensions import build_extensions
-    from localizer.settings import load_settings
-    from localizer.storage.store import check_directory
 
     settings = load_settings(config)
     extensions = build_extensions(settings)

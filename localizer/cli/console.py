@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO
 
-from localizer.errors import InputError
+from localizer.base.errors import InputError
 
 
 def say(message: str) -> None:

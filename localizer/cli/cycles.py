@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
+from localizer.base.errors import InputError
 from localizer.engine.solution import Solution
-from localizer.errors import InputError
-from localizer.files import RangeLog
+from localizer.io.files import RangeLog
 
 if TYPE_CHECKING:
     from localizer import Localizer

@@ -30,9 +30,9 @@ def demo(
     from localizer.demo.scoreboard import Scoreboard
     from localizer.demo.site import SITE, demo_daemon, make_simulation
     from localizer.demo.view import open_view
-    from localizer.mqtt.connection import Connection
-    from localizer.mqtt.topics import Topics
-    from localizer.settings import MqttSettings
+    from localizer.io.mqtt.connection import Connection
+    from localizer.io.mqtt.topics import Topics
+    from localizer.io.settings import MqttSettings
     from localizer.simulate.live import live_rounds
 
     simulation = make_simulation()

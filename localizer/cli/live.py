@@ -12,12 +12,12 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from localizer.base.errors import InputError
 from localizer.cli.console import counted
-from localizer.errors import InputError
-from localizer.files import RangeLog
-from localizer.mqtt.connection import Connection
-from localizer.mqtt.topics import Topics
-from localizer.settings import Settings, load_settings
+from localizer.io.files import RangeLog
+from localizer.io.mqtt.connection import Connection
+from localizer.io.mqtt.topics import Topics
+from localizer.io.settings import Settings, load_settings
 
 BATCH_ROWS = 1000  # under the payload limit with the longest ids
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from localizer.base.errors import InputError
 from localizer.cli.console import check_output, counted, progress, require_extra, say
 from localizer.engine.solution import STATUSES, Calibration, Solution
-from localizer.errors import InputError
-from localizer.files import RangeLog, read_anchors, read_ranges
+from localizer.io.files import RangeLog, read_anchors, read_ranges
 
 _LISTED = 8
 
@@ -64,7 +64,7 @@ def load_job(
     if not len(log):
         raise InputError(f"{ranges}: no range is from -1 m to 100 km. Give ranges in metres.")
 
-    from localizer.jit import on_compile
+    from localizer.base.jit import on_compile
 
     on_compile(lambda: say("Compiling the solver: up to half a minute. Later runs reuse it."))
     return Job(log=log, dim=dim, site=site)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from localizer.base.errors import InputError
+from localizer.base.ids import id_problem
 from localizer.cli import options
 from localizer.cli.console import counted, progress, require_extra, say
-from localizer.devices.formats import FORMATS
-from localizer.engine.ids import id_problem
-from localizer.errors import InputError
+from localizer.io.devices.formats import FORMATS
 
 if TYPE_CHECKING:
-    from localizer.settings import Settings
+    from localizer.io.settings import Settings
 
 _FAST_RANGES_PER_S = 100_000  # a broker drops what a subscriber cannot take, without a word
 
@@ -72,8 +72,8 @@ def _publish_log(
     import numpy as np
 
     from localizer.cli.live import BATCH_ROWS, RangeSender, until_stopped
-    from localizer.files import read_ranges
-    from localizer.mqtt.connection import Connection
+    from localizer.io.files import read_ranges
+    from localizer.io.mqtt.connection import Connection
 
     with progress("Reading"):
         log = read_ranges(path, timed=speed is not None).in_time_order()
@@ -124,8 +124,8 @@ def _publish_board(
 ) -> None:
     require_extra("serial", "serial")
     from localizer.cli.live import RangeSender, until_stopped
-    from localizer.devices.board import Board
-    from localizer.mqtt.connection import Connection
+    from localizer.io.devices.board import Board
+    from localizer.io.mqtt.connection import Connection
 
     board = Board(port, baud, format_name, board_id, say)
     heard: set[str] = set()

@@ -27,10 +27,10 @@ def record(
     """
     from localizer.cli.live import site_settings, until_stopped
     from localizer.cli.recorder import Recorder, prepare_to_append
-    from localizer.files import RangeWriter
-    from localizer.mqtt.connection import Connection
-    from localizer.mqtt.ranges import REASONS
-    from localizer.mqtt.topics import Topics
+    from localizer.io.files import RangeWriter
+    from localizer.io.mqtt.connection import Connection
+    from localizer.io.mqtt.ranges import REASONS
+    from localizer.io.mqtt.topics import Topics
 
     settings = site_settings(config, url, site)
     check_output(output)

@@ -8,11 +8,11 @@ from queue import Queue
 
 import numpy as np
 
-from localizer.errors import InputError
-from localizer.files import RangeLog, RangeWriter
-from localizer.home.keys import hide_keys
-from localizer.mqtt.packets import Message
-from localizer.mqtt.ranges import CLOCK_TOLERANCE_S, RangeParser
+from localizer.base.errors import InputError
+from localizer.extensions.home.keys import hide_keys
+from localizer.io.files import RangeLog, RangeWriter
+from localizer.io.mqtt.packets import Message
+from localizer.io.mqtt.ranges import CLOCK_TOLERANCE_S, RangeParser
 
 
 class Recorder:

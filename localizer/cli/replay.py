@@ -36,8 +36,8 @@ def replay(
     import localizer
     from localizer.cli.cycles import cycle_times, run_cycles
     from localizer.cli.offline import load_job, report
-    from localizer.files import PositionWriter
-    from localizer.plot import Tracks, plot_tracks
+    from localizer.io.files import PositionWriter
+    from localizer.io.plot import Tracks, plot_tracks
 
     job = load_job(ranges, anchors, dim, height, output, plot, timed=True)
     log = job.log.in_time_order()

@@ -41,7 +41,7 @@ def run(config: Config = None) -> None:
     # A cycle gives up the GIL at every kernel. Under heavy intake it would wait 5 ms each time.
     sys.setswitchinterval(0.0005)
 
-    from localizer.settings import load_settings
+    from localizer.io.settings import load_settings
 
     settings = load_settings(config)
 

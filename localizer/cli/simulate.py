@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from localizer.base.errors import InputError
+from localizer.base.limits import Limits
 from localizer.cli import options
 from localizer.cli.console import counted, open_output, progress, say
-from localizer.engine.limits import Limits
-from localizer.errors import InputError
 
 if TYPE_CHECKING:
-    from localizer.settings import Settings
+    from localizer.io.settings import Settings
     from localizer.simulate import Simulation
 
 _FILES = ("ranges.csv", "anchors.csv", "truth.csv", "track.csv")
@@ -75,7 +75,7 @@ def simulate(
     With -c or --site the ranges go to the broker. The same options give the same network, so
     first write the daemon's anchors file with -o.
     """
-    from localizer.files import read_anchors
+    from localizer.io.files import read_anchors
     from localizer.simulate import LAYOUTS, Radio, Simulation, make_network
 
     if bool(config or url or site) == bool(output):
@@ -127,7 +127,7 @@ def _make_folder(folder: Path, force: bool) -> None:
 def _write_files(simulation: "Simulation", folder: Path, interval: float, rounds: int) -> None:
     import numpy as np
 
-    from localizer.files import RangeWriter, cells, write_anchors
+    from localizer.io.files import RangeWriter, cells, write_anchors
 
     network = simulation.network
     truth = dict(zip(network.ids, network.positions.tolist(), strict=True))
@@ -155,7 +155,7 @@ def _send_live(
     simulation: "Simulation", settings: "Settings", interval: float, duration: float | None
 ) -> None:
     from localizer.cli.live import RangeSender, until_stopped
-    from localizer.mqtt.connection import Connection
+    from localizer.io.mqtt.connection import Connection
     from localizer.simulate.live import live_rounds
 
     with Connection(settings.mqtt) as connection, until_stopped(duration) as stop:

@@ -20,7 +20,7 @@ def solve(
     """
     import localizer
     from localizer.cli.offline import load_job, report
-    from localizer.files import PositionWriter
+    from localizer.io.files import PositionWriter
 
     job = load_job(ranges, anchors, dim, height, output, plot, timed=False)
     log = job.log
@@ -37,6 +37,6 @@ def solve(
         PositionWriter(file, job.dim).write(solution)
     report(solution, log)
     if plot:
-        from localizer.plot import plot_network
+        from localizer.io.plot import plot_network
 
         plot_network(solution, plot)

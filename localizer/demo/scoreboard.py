@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from localizer.mqtt.packets import Message
-from localizer.mqtt.topics import Topics
+from localizer.io.mqtt.packets import Message
+from localizer.io.mqtt.topics import Topics
 from localizer.simulate import Simulation
 
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from localizer.demo.broker import LOOPBACK, free_port
-from localizer.files import write_anchors
+from localizer.io.files import write_anchors
 from localizer.simulate import Network, Radio, Simulation, make_network
 
 SITE = "demo"

@@ -14,9 +14,9 @@ from typing import Final
 
 import numpy as np
 
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
+from localizer.base.jit import kernel
 from localizer.edg.lanes import LANES, add_pull, squared_gap
-from localizer.jit import kernel
 
 _MEMORY = 0.85  # Zhang and Hager's η: how slowly the reference energy forgets
 _SUFFICIENT = 1e-4  # the share of the predicted fall that a step must achieve

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
 from localizer.edg.descent import Descent, StopReason, descend
 from localizer.edg.fit import Fit, Options
 from localizer.edg.operator import measure

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
 from localizer.edg.descent import StopReason
 from localizer.edg.problem import check_count
 

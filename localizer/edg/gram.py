@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
 
 
 def classical_mds(factor: ArrayLike, dim: int) -> Floats:

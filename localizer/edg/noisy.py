@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
 from localizer.edg.descent import Descent, StopReason, descend
 from localizer.edg.fit import Fit, Options
 from localizer.edg.problem import check_problem

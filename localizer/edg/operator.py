@@ -7,7 +7,7 @@ Neither X nor A*(y) is ever formed.
 
 import numpy as np
 
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
 
 
 def measure(pairs: Ints, factor: Floats) -> Floats:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats
+from localizer.base.arrays import Bools, Floats
 from localizer.edg.descent import ROUNDING, StopReason, descend
 from localizer.edg.gram import classical_mds
 from localizer.edg.operator import measure

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
 from localizer.edg.descent import Descent
 from localizer.edg.fit import Fit, Options
 from localizer.edg.gram import classical_mds, gram_spectrum

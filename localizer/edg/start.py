@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
 from localizer.edg.gram import centred, classical_mds
 from localizer.edg.problem import Problem, adjacency
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
 from localizer.edg.gram import centred
 from localizer.edg.problem import check_count, check_pairs
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
 from localizer.engine.geometry import Geometry
 from localizer.engine.records import AMBIGUOUS, ANCHOR, UNLOCATED
 from localizer.engine.solution import Calibration, Diagnostics, LinkTable

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from localizer.arrays import Bools, Ints
+from localizer.base.arrays import Bools, Ints
 from localizer.engine.records import ANCHOR, UNLOCATED
 from localizer.engine.site import Site
 

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from localizer.arrays import Floats
-from localizer.engine.ids import id_key, id_problem
+from localizer.base.arrays import Floats
+from localizer.base.ids import id_key, id_problem
 
 Anchors = Mapping[str, Sequence[float]]
 Bounds = Sequence[float]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.arrays import Array, Bools, Ints
-from localizer.engine.limits import MAX_RANGE_M, MIN_RANGE_M
+from localizer.base.arrays import Array, Bools, Ints
+from localizer.base.limits import MAX_RANGE_M, MIN_RANGE_M
 from localizer.engine.records import READING
 from localizer.engine.roster import BAD_ID, FULL, Roster
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.jit import as_int, kernel
 from localizer.engine.records import LINK, RECENT, Table
 from localizer.engine.summary import absorb, new_histogram, summarize, typical_jitter
 from localizer.estimate.network import KINDS, Graph
-from localizer.jit import as_int, kernel
 
 _FATES = ("too_many_links", "repeat", "late", "outranked")
 _FULL, _REPEAT, _LATE, _OUTRANKED = -1, -2, -3, -4

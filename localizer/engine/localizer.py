@@ -8,12 +8,13 @@ from concurrent.futures import Executor
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.arrays import Array
+from localizer.base.arrays import Array
+from localizer.base.limits import Limits
+from localizer.base.stopwatch import Stopwatch
 from localizer.engine import snapshot
 from localizer.engine.forget import forget, to_forget
 from localizer.engine.geometry import Anchors, Bounds, Geometry
 from localizer.engine.inbox import Ids
-from localizer.engine.limits import Limits
 from localizer.engine.motion.movers import Movers
 from localizer.engine.records import ANCHOR
 from localizer.engine.report import report
@@ -21,7 +22,6 @@ from localizer.engine.site import Site
 from localizer.engine.solution import Solution
 from localizer.engine.survey import Survey
 from localizer.estimate.errors import initial_model
-from localizer.stopwatch import Stopwatch
 
 _CLOCK_STEP = 30.0  # a step this far back in time means that the caller's clock was reset
 

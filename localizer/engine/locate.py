@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from localizer.base.limits import Limits
+from localizer.base.stopwatch import Stopwatch
 from localizer.engine.geometry import Anchors, Bounds, Geometry
 from localizer.engine.inbox import Ids
-from localizer.engine.limits import Limits
 from localizer.engine.report import report
 from localizer.engine.site import Site
 from localizer.engine.solution import Solution
 from localizer.engine.survey import Survey
-from localizer.stopwatch import Stopwatch
 
 
 def locate(

@@ -5,7 +5,7 @@ Coordinates are relative to the site's origin, and always three wide; z is 0 in 
 
 import numpy as np
 
-from localizer.arrays import Array
+from localizer.base.arrays import Array
 from localizer.estimate.lift import SPARE
 
 ANCHOR, LOCATED, AMBIGUOUS, UNLOCATED, STALE = range(5)

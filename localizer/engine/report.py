@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.engine.diagnose import Findings, diagnose
 from localizer.engine.records import AMBIGUOUS, ANCHOR, LOCATED, STALE, UNLOCATED
 from localizer.engine.site import Site
@@ -14,7 +15,6 @@ from localizer.engine.solution import STATUSES, Solution
 from localizer.engine.survey import Survey
 from localizer.estimate.calibration import wrong_scale
 from localizer.estimate.network import lengths
-from localizer.jit import kernel
 
 _NAMES = np.array(STATUSES)
 # How fast the accuracy of a resting node grows, in m/s, once its ranges are overdue. One that has

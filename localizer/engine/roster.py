@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Ints
+from localizer.base.arrays import Array, Bools, Ints
+from localizer.base.ids import id_key, id_problem
 from localizer.engine.geometry import Geometry
-from localizer.engine.ids import id_key, id_problem
 from localizer.engine.records import ANCHOR, NODE, UNLOCATED, Table, blank_node
 from localizer.engine.solution import RADIUS_95
 

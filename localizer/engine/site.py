@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from localizer.arrays import Array
+from localizer.base.arrays import Array
+from localizer.base.limits import Limits
 from localizer.engine.geometry import Geometry
 from localizer.engine.inbox import Inbox
-from localizer.engine.limits import Limits
 from localizer.engine.links import Links
 from localizer.engine.roster import Roster
 from localizer.estimate.errors import initial_model

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array, Bools
+from localizer.base.arrays import Array, Bools
+from localizer.base.ids import id_key
+from localizer.base.limits import MAX_RANGE_M
 from localizer.engine.geometry import Geometry
-from localizer.engine.ids import id_key
-from localizer.engine.limits import MAX_RANGE_M
 from localizer.engine.records import ANCHOR, UNLOCATED
 from localizer.engine.site import Site
 from localizer.engine.summary import typical_jitter

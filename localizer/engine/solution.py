@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
 
 STATUSES = ("anchor", "located", "ambiguous", "unlocated", "stale")
 # The radius that holds 95% of a round Gaussian, in standard deviations, by dimension.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.engine.records import RECENT
-from localizer.jit import kernel
 
 FINEST = 0.002  # metres: no radio repeats better than this
 USUAL_JITTER = 0.15

@@ -6,7 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.jit import kernel
+from localizer.base.stopwatch import Stopwatch
 from localizer.engine.records import AMBIGUOUS, ANCHOR, LOCATED, UNLOCATED
 from localizer.engine.site import Site
 from localizer.engine.summary import known_variances
@@ -15,8 +17,6 @@ from localizer.estimate.estimator import Estimate, Estimator
 from localizer.estimate.frame import frame_of, select
 from localizer.estimate.network import Graph, Network
 from localizer.estimate.refine import Guess
-from localizer.jit import kernel
-from localizer.stopwatch import Stopwatch
 
 
 @kernel

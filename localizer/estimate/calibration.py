@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array, Floats
+from localizer.base.arrays import Array, Floats
 from localizer.estimate.errors import LARGE_TERMS, SCALE, SMALL_TERMS, TERMS, initial_model
 from localizer.estimate.network import RANGING, SIGNAL_STRENGTH, Network
 from localizer.estimate.priors import node_kinds, offset_precision

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.errors import TERMS, loss, misfit, widths
 from localizer.estimate.small import eigenvalues, weakest_direction
 from localizer.estimate.system import Layout
-from localizer.jit import kernel
 
 LINK_FIT = np.dtype(
     [

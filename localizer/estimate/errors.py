@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array
+from localizer.base.arrays import Array
+from localizer.base.jit import kernel
 from localizer.estimate.network import KINDS, SIGNAL_STRENGTH
-from localizer.jit import kernel
 
 OFFSET, SCALE, BEND = 0, 1, 2
 TERMS = 3

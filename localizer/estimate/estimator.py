@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.stopwatch import Stopwatch
 from localizer.estimate.calibration import with_evidence_kept, without_lessons, wrong_scale
 from localizer.estimate.frame import align, span
 from localizer.estimate.lift import lift
@@ -17,7 +18,6 @@ from localizer.estimate.rescue import Rescue
 from localizer.estimate.settle import Settled, judge, model_change, repair, settle, solve_cold
 from localizer.estimate.start import extend
 from localizer.estimate.uncertainty import radii_95
-from localizer.stopwatch import Stopwatch
 
 _QUIET_STEPS, _DISTURBED_STEPS = 5, 100  # of Algorithm 2
 _LAG = 0.11  # covariances are redone once one node's information has drifted this far from all

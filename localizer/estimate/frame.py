@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.network import Neighbours, Network, lengths
-from localizer.jit import kernel
 
 _FLAT = 1e-3  # points thinner than this share of their width lie on a line, or in a plane
 

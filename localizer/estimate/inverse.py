@@ -11,8 +11,8 @@ Z[S, S] into a dense block once, so that most of the work is over contiguous mem
 import numpy as np
 from numpy.typing import NDArray
 
-from localizer.arrays import Floats, Ints
-from localizer.jit import kernel
+from localizer.base.arrays import Floats, Ints
+from localizer.base.jit import kernel
 
 
 @kernel

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.calibration import learn_doubts, learn_node_sigma
 from localizer.estimate.errors import (
     USUAL_BREADTH,
@@ -25,7 +26,6 @@ from localizer.estimate.network import Network
 from localizer.estimate.refine import Fit
 from localizer.estimate.sharing import sharing
 from localizer.estimate.uncertainty import Marginals
-from localizer.jit import kernel
 
 _SAMPLE = 3000  # links that the mixture is fitted to; more would change nothing
 _FAITH = 1.5  # the usual noise level counts as this many residuals

@@ -9,14 +9,14 @@ import math
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.edg.noisy import algorithm2
 from localizer.estimate.errors import distance_of, unit_of, widths
 from localizer.estimate.frame import align
 from localizer.estimate.network import Network
 from localizer.estimate.refine import Guess
 from localizer.estimate.small import distance
-from localizer.jit import kernel
 
 SPARE = 2
 _TRACE_WEIGHT = 1e-9  # the paper's trace term folds a radio network up, so it is all but off

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
-from localizer.jit import kernel
+from localizer.base.arrays import Bools, Floats, Ints
+from localizer.base.jit import kernel
 
 RANGING, SIGNAL_STRENGTH = 0, 1
 KINDS = ("ranging", "signal_strength")

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
+from localizer.base.jit import as_int, kernel
 from localizer.estimate.errors import NEAR, SCALE, distance_of, loss, unit_of, widths
 from localizer.estimate.small import distance, invert
-from localizer.jit import as_int, kernel
 
 RADIUS, SIGMA, TAIL, SPHERE_COLUMNS = 3, 4, 5, 6
 _SUBSETS = 16

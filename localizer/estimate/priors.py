@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.equations import Priors
 from localizer.estimate.network import SIGNAL_STRENGTH, Network
-from localizer.jit import kernel
 
 _FREEDOM = 4.0
 _NOISY = 0.03  # of a link's length

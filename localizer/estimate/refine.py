@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
 from localizer.estimate.equations import (
     LINK_FIT,
     Priors,

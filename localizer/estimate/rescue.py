@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from localizer.arrays import Array, Ints
+from localizer.base.arrays import Array, Ints
 from localizer.estimate.network import Graph, Network, find_keys
 from localizer.estimate.refine import Guess
 from localizer.estimate.settle import Settled, solve_cold

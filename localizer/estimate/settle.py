@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats
+from localizer.base.arrays import Array, Bools, Floats
 from localizer.estimate.errors import LARGE_TERMS, SCALE, initial_model, reset_kind
 from localizer.estimate.frame import is_floppy
 from localizer.estimate.learn import Lesson, learn

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.network import Neighbours, Network
 from localizer.estimate.refine import Fit
 from localizer.estimate.small import distance
 from localizer.estimate.uncertainty import Marginals
-from localizer.jit import kernel
 
 _SAMPLE = 2000  # links
 

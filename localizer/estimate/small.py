@@ -2,8 +2,8 @@
 
 import math
 
-from localizer.arrays import Floats
-from localizer.jit import kernel
+from localizer.base.arrays import Floats
+from localizer.base.jit import kernel
 
 
 @kernel

@@ -11,10 +11,10 @@ import numpy as np
 import qdldl
 from scipy.sparse import csc_matrix
 
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.inverse import entry_places, selected_inverse
 from localizer.estimate.network import Graph
-from localizer.jit import kernel
 
 _SMALL = 500  # unknowns; fewer are factored in no time
 _LEFT = 0.1  # the share of a step that an iterative solve may leave for the next one

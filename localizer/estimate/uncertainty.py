@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.errors import TERMS
 from localizer.estimate.frame import free_motions
 from localizer.estimate.network import Network
@@ -13,7 +14,6 @@ from localizer.estimate.priors import node_kinds
 from localizer.estimate.refine import Fit
 from localizer.estimate.small import eigenvalues
 from localizer.estimate.system import Layout
-from localizer.jit import kernel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

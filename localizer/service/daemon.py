@@ -8,25 +8,25 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
+from localizer.base.jit import on_compile
 from localizer.engine.warmup import warm_up
-from localizer.jit import on_compile
-from localizer.metrics import Metrics, serve_metrics
-from localizer.mqtt.connection import Connection
-from localizer.mqtt.packets import Message
-from localizer.mqtt.session import configure_client
-from localizer.mqtt.topics import Topics
+from localizer.extensions.interface import Extension
+from localizer.io.metrics import Metrics, serve_metrics
+from localizer.io.mqtt.connection import Connection
+from localizer.io.mqtt.packets import Message
+from localizer.io.mqtt.session import configure_client
+from localizer.io.mqtt.topics import Topics
+from localizer.io.settings import Settings
+from localizer.io.settings.fields import Address
+from localizer.io.storage.store import Store
 from localizer.service import systemd
 from localizer.service.clock import SiteClock
 from localizer.service.engine import build_engine, load_anchors
-from localizer.service.extension import Extension
 from localizer.service.extensions import build_extensions
 from localizer.service.hooks import Hooks
 from localizer.service.loop import CycleLoop
 from localizer.service.readback import read_back
 from localizer.service.site import Site
-from localizer.settings import Settings
-from localizer.settings.fields import Address
-from localizer.storage.store import Store
 
 log = logging.getLogger(__name__)
 

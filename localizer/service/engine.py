@@ -3,12 +3,12 @@
 from concurrent.futures import Executor
 from dataclasses import replace
 
-from localizer.engine.limits import Limits
+from localizer.base.errors import InputError
+from localizer.base.limits import Limits
 from localizer.engine.localizer import Localizer
-from localizer.errors import InputError
-from localizer.files import Anchors, read_anchors
-from localizer.home.keys import hide_keys
-from localizer.settings import Settings
+from localizer.extensions.home.keys import hide_keys
+from localizer.io.files import Anchors, read_anchors
+from localizer.io.settings import Settings
 
 
 def load_anchors(settings: Settings) -> Anchors | None:

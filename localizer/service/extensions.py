@@ -1,13 +1,13 @@
 """Which extensions a site's settings switch on."""
 
-from localizer.errors import InputError
-from localizer.files import read_anchors
-from localizer.home.assistant import HomeAssistant
-from localizer.home.espresense import Espresense, KeyHider
-from localizer.map.extension import LiveMap
-from localizer.places.extension import Places
-from localizer.service.extension import Extension
-from localizer.settings import Settings
+from localizer.base.errors import InputError
+from localizer.extensions.home.assistant import HomeAssistant
+from localizer.extensions.home.espresense import Espresense, KeyHider
+from localizer.extensions.interface import Extension
+from localizer.extensions.map.extension import LiveMap
+from localizer.extensions.places.extension import Places
+from localizer.io.files import read_anchors
+from localizer.io.settings import Settings
 
 
 def build_extensions(settings: Settings) -> list[Extension]:
@@ -19,7 +19,7 @@ def build_extensions(settings: Settings) -> list[Extension]:
     places = Places(settings) if settings.zones or settings.floors else None
     sources: list[Extension] = [places] if places else []
     if settings.geo:
-        from localizer.places.geography import Geography  # pyproj takes 20 MB
+        from localizer.extensions.places.geography import Geography  # pyproj takes 20 MB
 
         sources.append(Geography(settings.geo))
     extensions = [KeyHider(), *sources]

@@ -8,9 +8,9 @@ from typing import Any
 from paho.mqtt.client import topic_matches_sub
 
 from localizer.engine.solution import Solution
-from localizer.files import Anchors
-from localizer.metrics import Metrics
-from localizer.service.extension import Extension
+from localizer.extensions.interface import Extension
+from localizer.io.files import Anchors
+from localizer.io.metrics import Metrics
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats
-from localizer.metrics import Metrics
-from localizer.mqtt.ranges import CLOCK_TOLERANCE_S, REASONS, RangeParser, Ranges
+from localizer.base.arrays import Bools, Floats
+from localizer.io.metrics import Metrics
+from localizer.io.mqtt.ranges import CLOCK_TOLERANCE_S, REASONS, RangeParser, Ranges
 from localizer.service.clock import SiteClock
 
 log = logging.getLogger(__name__)

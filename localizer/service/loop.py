@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from localizer.metrics import Metrics
+from localizer.io.metrics import Metrics
 from localizer.service.site import Site
 
 log = logging.getLogger(__name__)

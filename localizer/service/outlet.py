@@ -6,8 +6,8 @@ from time import thread_time
 from typing import Protocol
 
 from localizer.engine.solution import Solution
-from localizer.metrics import Metrics
-from localizer.mqtt.topics import Topics
+from localizer.io.metrics import Metrics
+from localizer.io.mqtt.topics import Topics
 from localizer.service.hooks import Hooks
 from localizer.service.positions import Ledger, position_payloads
 from localizer.service.summary import Reporter

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from localizer.arrays import Array, Floats
+from localizer.base.arrays import Array, Floats
 from localizer.engine.solution import Solution
 
 BEAT_S = 30.0

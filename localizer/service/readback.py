@@ -3,11 +3,11 @@
 import logging
 import time
 
-from localizer.mqtt.connection import Connection
-from localizer.mqtt.packets import Message
-from localizer.mqtt.session import BrokerError
-from localizer.mqtt.topics import Topics
-from localizer.settings import MqttSettings
+from localizer.io.mqtt.connection import Connection
+from localizer.io.mqtt.packets import Message
+from localizer.io.mqtt.session import BrokerError
+from localizer.io.mqtt.topics import Topics
+from localizer.io.settings import MqttSettings
 
 log = logging.getLogger(__name__)
 

@@ -8,20 +8,20 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from math import isfinite
 
+from localizer.base.errors import InputError
 from localizer.engine.localizer import Localizer
 from localizer.engine.solution import Solution
-from localizer.errors import InputError
-from localizer.metrics import Metrics
-from localizer.mqtt.packets import Message
-from localizer.mqtt.topics import Topics
+from localizer.io.metrics import Metrics
+from localizer.io.mqtt.packets import Message
+from localizer.io.mqtt.topics import Topics
+from localizer.io.settings import Settings
+from localizer.io.storage.keeper import Keeper
+from localizer.io.storage.store import Header, State, Store
 from localizer.service.clock import SiteClock
 from localizer.service.engine import build_engine, load_anchors
 from localizer.service.hooks import Hooks
 from localizer.service.intake import Intake
 from localizer.service.outlet import Link, Outlet
-from localizer.settings import Settings
-from localizer.storage.keeper import Keeper
-from localizer.storage.store import Header, State, Store
 
 log = logging.getLogger(__name__)
 

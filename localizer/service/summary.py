@@ -10,7 +10,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from localizer.engine.solution import STATUSES, Solution
-from localizer.metrics import Metrics
+from localizer.io.metrics import Metrics
 
 log = logging.getLogger(__name__)
 

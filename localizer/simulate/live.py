@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from localizer.files import RangeLog
+from localizer.io.files import RangeLog
 from localizer.simulate.simulation import Simulation
 
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from localizer.arrays import Bools, Floats, Ints
-from localizer.engine.limits import Limits
-from localizer.errors import InputError
+from localizer.base.arrays import Bools, Floats, Ints
+from localizer.base.errors import InputError
+from localizer.base.limits import Limits
 
 LAYOUTS = ("square", "c-shape", "corridor", "cube")
 SPACING_M = 5.0  # a node for each 25 m² or 125 m³

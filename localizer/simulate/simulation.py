@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from localizer.arrays import Floats, Ints
-from localizer.files import RangeLog
+from localizer.base.arrays import Floats, Ints
+from localizer.io.files import RangeLog
 from localizer.simulate.network import Network
 from localizer.simulate.walks import Walks
 

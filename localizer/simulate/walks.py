@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
 from localizer.simulate.network import Network
 
 _WAYPOINTS = 64

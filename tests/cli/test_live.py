@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from localizer.cli.recorder import prepare_to_append
-from localizer.files import read_ranges
+from localizer.io.files import read_ranges
 from tests.support.client import Client
 from tests.support.daemon import FIRST_COMPILE_S, http_get
 from tests.support.peers import PATIENCE_S, free_port, listening, wait_for

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from localizer.base.errors import InputError
 from localizer.cli.cycles import cycle_times
-from localizer.errors import InputError
 
 REPLAY = "replay ranges.csv --anchors anchors.csv"
 

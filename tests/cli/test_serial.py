@@ -9,8 +9,8 @@ import threading
 import tty
 from pathlib import Path
 
-from localizer.devices.board import Board
-from localizer.devices.formats import FORMATS
+from localizer.io.devices.board import Board
+from localizer.io.devices.formats import FORMATS
 from tests.support.client import Client
 from tests.support.daemon import DaemonProcess
 from tests.support.peers import PATIENCE_S, wait_for
@@ -115,7 +115,7 @@ def test_a_board_is_woken_and_survives_noise_splices_and_unplugging(spawn, broke
 
 
 def test_a_wrong_format_is_told_the_right_one(monkeypatch):
-    monkeypatch.setattr("localizer.devices.board._HINT_AFTER_S", 0.0)
+    monkeypatch.setattr("localizer.io.devices.board._HINT_AFTER_S", 0.0)
     fake, said, stop = FakeBoard("tty"), [], threading.Event()
     board = Board("tty", 115200, "dw1000", "t1", lambda text: (said.append(text), stop.set()))
     line = report("mauwb", (3, 2))

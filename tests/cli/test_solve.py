@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from localizer.cli import COMMANDS
-from localizer.files import read_anchors, write_anchors
+from localizer.io.files import read_anchors, write_anchors
 from tests.support.daemon import ROOT
 
 ROOM = [(0, 0), (11, 1), (10, 8), (1, 9), (5, -1), (7, 10)]

@@ -1,6 +1,6 @@
 import pytest
 
-from localizer.devices.formats import FORMATS, MakerfabsLinks
+from localizer.io.devices.formats import FORMATS, MakerfabsLinks
 
 LEC = "DIST,2,AN0,0B41,0.00,0.00,2.00,3.74,AN1,7C2E,6.00,0.00,2.00,14.69"
 LES = "0B41[0.00,0.00,2.00]=3.74 7C2E[6.00,-1.00,2.00]=14.69"

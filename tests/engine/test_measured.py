@@ -6,7 +6,7 @@ from benchmarks.scoring import errors, read_points, rms
 from benchmarks.tracking.runs import measured
 from benchmarks.tracking.score import follow, swarm
 from localizer import locate
-from localizer.files import read_ranges
+from localizer.io.files import read_ranges
 
 # The RMSE of GTSAM's best mode, in metres.
 PEER = {

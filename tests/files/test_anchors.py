@@ -3,8 +3,8 @@ import io
 
 import pytest
 
-from localizer.errors import InputError
-from localizer.files import read_anchors, write_anchors
+from localizer.base.errors import InputError
+from localizer.io.files import read_anchors, write_anchors
 
 
 @pytest.fixture

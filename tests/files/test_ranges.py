@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localizer.engine.ids import id_problem
-from localizer.errors import InputError
-from localizer.files import RangeLog, RangeWriter, ranges, read_anchors, read_ranges, table
+from localizer.base.errors import InputError
+from localizer.base.ids import id_problem
+from localizer.io.files import RangeLog, RangeWriter, ranges, read_anchors, read_ranges, table
 
 CLEAN = "t,source,target,range\n0.5,a1,Küche,4.21\n2,007,a1,1234.5\n"
 ROWS = [(0.5, "a1", "Küche", 4.21), (2.0, "007", "a1", 1234.5)]

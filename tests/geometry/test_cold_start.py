@@ -8,7 +8,7 @@ import pytest
 
 import localizer
 from benchmarks.accuracy.families import FAMILIES, score
-from localizer.files import read_anchors, read_ranges
+from localizer.io.files import read_anchors, read_ranges
 from localizer.simulate import Radio, Simulation, make_network
 from tests.geometry.scenes import SEEDS, Scene, scatter, statuses, within
 

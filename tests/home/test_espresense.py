@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from localizer.home.keys import hide_keys
+from localizer.extensions.home.keys import hide_keys
 from tests.home.house import RECEIVERS, ZONES, report, reports
 from tests.places.site import Site
 from tests.support.client import Client

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from localizer.files import read_anchors
+from localizer.io.files import read_anchors
 from localizer.simulate import Simulation, make_network
 from tests.map.browser import PHONE, chromium, inside, open_map
 from tests.places.site import Site

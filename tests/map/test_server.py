@@ -9,9 +9,9 @@ from http.client import HTTPConnection
 import numpy as np
 import pytest
 
-from localizer.errors import InputError
-from localizer.files import read_anchors
-from localizer.map.feed import Feed
+from localizer.base.errors import InputError
+from localizer.extensions.map.feed import Feed
+from localizer.io.files import read_anchors
 from tests.places.site import HALVES, Site
 from tests.support.peers import LOOPBACK, PATIENCE_S, free_port, listening
 from tests.support.room import ANCHORS

@@ -33,7 +33,7 @@ def test_a_relative_frame_has_no_place_on_earth(tmp_path):
 
 def test_the_heavy_libraries_are_not_imported_until_they_are_needed():
     script = (
-        "import sys; from localizer.settings import Settings;"
+        "import sys; from localizer.io.settings import Settings;"
         "from localizer.service.extensions import build_extensions;"
         "build_extensions(Settings(site='lab')); print({'pyproj', 'aiohttp'} & set(sys.modules))"
     )

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from localizer.places.outlines import Outlines
-from localizer.settings.extensions import ZoneSettings
+from localizer.extensions.places.outlines import Outlines
+from localizer.io.settings.extensions import ZoneSettings
 from tests.places.site import box
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from localizer.errors import InputError
+from localizer.base.errors import InputError
+from localizer.io.settings import load_settings
 from localizer.service.extensions import build_extensions
-from localizer.settings import load_settings
 
 ZONE = '[[zones]]\nname = "dock"\n'
 SQUARE = "polygon = [[0, 0], [6, 0], [6, 9], [0, 9]]\n"

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localizer.mqtt.backlog import HEAVY_BYTES, BacklogMeter
-from localizer.mqtt.connection import Connection
-from localizer.mqtt.packets import MAX_PAYLOAD_BYTES, PacketReader, encode_publish
-from localizer.mqtt.session import BrokerError
+from localizer.io.mqtt.backlog import HEAVY_BYTES, BacklogMeter
+from localizer.io.mqtt.connection import Connection
+from localizer.io.mqtt.packets import MAX_PAYLOAD_BYTES, PacketReader, encode_publish
+from localizer.io.mqtt.session import BrokerError
 from tests.support.broker import Broker
 from tests.support.client import Client
 from tests.support.peers import wait_for

@@ -11,8 +11,8 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from localizer.mqtt.connection import Connection
-from localizer.mqtt.session import BrokerError
+from localizer.io.mqtt.connection import Connection
+from localizer.io.mqtt.session import BrokerError
 from tests.support.broker import Mosquitto, write_passwords
 from tests.support.client import Client
 from tests.support.daemon import DaemonProcess, http_get

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localizer.engine.limits import Limits
+from localizer.base.limits import Limits
 from tests.support.rig import Rig
 from tests.support.room import ANCHORS, is_at, ranges_from
 

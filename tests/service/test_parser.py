@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localizer.engine.ids import id_key, id_problem
-from localizer.mqtt.packets import MAX_PAYLOAD_BYTES
-from localizer.mqtt.ranges import MAX_BATCH, REASONS, RangeParser
+from localizer.base.ids import id_key, id_problem
+from localizer.io.mqtt.packets import MAX_PAYLOAD_BYTES
+from localizer.io.mqtt.ranges import MAX_BATCH, REASONS, RangeParser
 
 GOOD = {"target": "a1", "range": 4.21}
 

@@ -4,7 +4,7 @@ import signal
 import socket
 import subprocess
 
-from localizer.mqtt.packets import MAX_PAYLOAD_BYTES
+from localizer.io.mqtt.packets import MAX_PAYLOAD_BYTES
 from tests.support.client import Client
 from tests.support.daemon import DaemonProcess, http_get, write_anchors
 from tests.support.peers import wait_for

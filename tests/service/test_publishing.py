@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from localizer.home.keys import hide_keys
+from localizer.extensions.home.keys import hide_keys
 from tests.support.rig import Rig
 from tests.support.room import ANCHORS, is_at, ranges_from
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from localizer.mqtt.connection import Connection
-from localizer.mqtt.session import BrokerError
-from localizer.settings import MqttSettings
+from localizer.io.mqtt.connection import Connection
+from localizer.io.mqtt.session import BrokerError
+from localizer.io.settings import MqttSettings
 from tests.support.broker import Mosquitto, write_passwords
 from tests.support.peers import require_peer, wait_for
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localizer.errors import InputError
-from localizer.settings import load_settings
+from localizer.base.errors import InputError
+from localizer.io.settings import load_settings
 
 CLEAN = 'site = "hall"\nanchors = "a.csv"\ninterval = 0.5\n\n[mqtt]\nurl = "mqtt://gw:1884"\n'
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from localizer.errors import InputError
-from localizer.service.extension import Extension
-from localizer.storage import keeper
-from localizer.storage.store import FORMAT, Header, State, Store
+from localizer.base.errors import InputError
+from localizer.extensions.interface import Extension
+from localizer.io.storage import keeper
+from localizer.io.storage.store import FORMAT, Header, State, Store
 from tests.support.rig import Rig
 from tests.support.room import ANCHORS, is_at, ranges_from
 

@@ -10,14 +10,14 @@ from contextlib import contextmanager
 import pytest
 
 from localizer.engine.localizer import Localizer
-from localizer.mqtt.connection import Connection
+from localizer.extensions.interface import Extension
+from localizer.io.mqtt.connection import Connection
+from localizer.io.settings import load_settings
 from localizer.service import daemon as daemon_module
 from localizer.service import loop
 from localizer.service.daemon import Daemon, DaemonError
-from localizer.service.extension import Extension
 from localizer.service.logs import LINES_PER_WINDOW, RateLimit
 from localizer.service.site import Site
-from localizer.settings import load_settings
 from tests.support.broker import Mosquitto
 from tests.support.client import Client
 from tests.support.daemon import FIRST_COMPILE_S, DaemonProcess

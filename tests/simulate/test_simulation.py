@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from localizer.errors import InputError
+from localizer.base.errors import InputError
 from localizer.simulate import LAYOUTS, Radio, Simulation, make_network
 
 

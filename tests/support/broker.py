@@ -6,7 +6,7 @@ import subprocess
 from contextlib import ExitStack
 
 from localizer.demo.broker import embedded_broker
-from localizer.settings import MqttSettings
+from localizer.io.settings import MqttSettings
 from tests.support.peers import LOOPBACK, find_peer, free_port, listening, require_peer, wait_for
 
 

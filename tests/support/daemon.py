@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from localizer.mqtt.topics import Topics
+from localizer.io.mqtt.topics import Topics
 from tests.support.peers import LOOPBACK, PATIENCE_S, free_port, wait_for
 
 ROOT = Path(__file__).parents[2]

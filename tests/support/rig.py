@@ -3,12 +3,12 @@
 import json
 from contextlib import ExitStack
 
-from localizer.metrics import Metrics
+from localizer.io.metrics import Metrics
+from localizer.io.settings import Settings
+from localizer.io.storage.store import Store
 from localizer.service.clock import SiteClock
 from localizer.service.hooks import Hooks
 from localizer.service.site import Site
-from localizer.settings import Settings
-from localizer.storage.store import Store
 from tests.support.daemon import write_anchors
 
 

@@ -9,13 +9,13 @@ import math
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Ints
+from localizer.base.arrays import Array, Bools, Ints
+from localizer.base.jit import kernel
 from localizer.engine.motion.evidence import MOST_SPHERES, copy_out, new_spheres
 from localizer.engine.records import ANCHOR, UNLOCATED
 from localizer.estimate.network import RANGING, Neighbours
 from localizer.estimate.place import RADIUS, SIGMA, TAIL, place
 from localizer.estimate.small import distance
-from localizer.jit import kernel
 
 _ROUND = 1.0  # seconds within which ranges count as simultaneous
 _CHANCE = 1.5  # what a round of true noise gains, with room to spare

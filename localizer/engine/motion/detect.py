@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.jit import as_int, kernel
 from localizer.engine.motion.evidence import MOST_SPHERES, copy_out, new_spheres, window
 from localizer.engine.records import ANCHOR, LOCATED, RECENT, UNLOCATED
 from localizer.engine.summary import jitter_variance
@@ -18,7 +19,6 @@ from localizer.estimate.errors import distance_of, misfit, unit_of, widths
 from localizer.estimate.network import Neighbours
 from localizer.estimate.place import RADIUS, SIGMA, TAIL, place, polish
 from localizer.estimate.small import distance
-from localizer.jit import as_int, kernel
 
 _START, _CREEP, _CARRIED, LIVE, SILENT = range(5)  # the columns of a node's scores
 SCREEN = 18.0  # excess chi-squared at which a node gets a closer look

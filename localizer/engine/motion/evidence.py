@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.engine.records import UNLOCATED
 from localizer.estimate.errors import unit_of
 from localizer.estimate.network import Neighbours
 from localizer.estimate.place import SPHERE_COLUMNS, set_sphere
-from localizer.jit import kernel
 
 MOST_SPHERES = 48
 

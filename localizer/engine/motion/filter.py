@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
+from localizer.base.jit import kernel
 from localizer.estimate.errors import components, misfit, stretch_of, unit_of
-from localizer.jit import kernel
 
 # A row for each model. Velocity takes random kicks (m^2/s^3) and loses a share of itself each
 # second. Acceleration takes random kicks (m^2/s^5), fades likewise, and swings round at a rate of

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import as_int, kernel
 from localizer.engine.motion.evidence import (
     copy_out,
     latest_spheres,
@@ -20,7 +21,6 @@ from localizer.estimate.network import Neighbours
 from localizer.estimate.place import RADIUS, SIGMA, place, polish
 from localizer.estimate.small import distance
 from localizer.estimate.uncertainty import radius_95
-from localizer.jit import as_int, kernel
 
 _DECISIVE = 6.0  # log likelihood between two positions that settles which is right
 _LOST = 12.0  # and by which a fresh fix must beat the track to replace it

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.engine.motion.filter import MODELS, SENSE, TRACK
 from localizer.engine.motion.follow import World, check_tracks, project, recalibrate, run_readings
 from localizer.engine.motion.starts import find_starts
@@ -13,7 +14,6 @@ from localizer.engine.site import Site
 from localizer.engine.summary import USUAL_JITTER, restart
 from localizer.estimate.errors import OFFSET, SCALE, unit_of
 from localizer.estimate.network import KINDS, RANGING
-from localizer.jit import kernel
 
 _SHORTEST_REST, _LONGEST_REST = 2.0, 120.0  # before rejoining; longer for one that moves much
 _START_COST = 1.0  # seconds that each start adds to the wait

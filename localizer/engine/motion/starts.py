@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.engine.motion.aliasing import aliased
 from localizer.engine.motion.detect import (
     LIVE,

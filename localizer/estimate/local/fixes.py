@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.jit import as_int, kernel
 from localizer.estimate.local.web import Web
 from localizer.estimate.network import Neighbours
 from localizer.estimate.place import RADIUS, SIGMA, SPHERE_COLUMNS, TAIL, place, polish
-from localizer.jit import as_int, kernel
 
 
 class Fixes(NamedTuple):

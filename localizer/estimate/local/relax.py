@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-from localizer.arrays import Array, Floats, Ints
+from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.errors import loss
 from localizer.estimate.local.web import Web
 from localizer.estimate.network import Neighbours
 from localizer.estimate.place import RADIUS, SIGMA, TAIL, miss
-from localizer.jit import kernel
 
 _KNEE = 2.0  # sigmas beyond which the convex loss pulls no harder
 

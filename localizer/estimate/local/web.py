@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.network import Network, lengths
 from localizer.estimate.place import RADIUS, SIGMA, SPHERE_COLUMNS, set_sphere
-from localizer.jit import kernel
 
 _PAIRS = np.random.default_rng(0).random((2, 3000))
 _STRONGEST_HINT = 3.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from localizer.arrays import Bools
+from localizer.base.arrays import Bools
 from localizer.estimate.frame import free_motions
 from localizer.estimate.network import Network, lengths
 from localizer.estimate.priors import extent

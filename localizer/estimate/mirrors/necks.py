@@ -7,7 +7,7 @@ bodies meet, so they are found as the cut that a mirror changes least.
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.estimate.local import Web
 from localizer.estimate.mirrors.parts import best_plane
 from localizer.estimate.network import lengths

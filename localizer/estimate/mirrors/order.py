@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
+from localizer.base.jit import kernel
 from localizer.estimate.local import Web
 from localizer.estimate.network import Neighbours
 from localizer.estimate.small import eigenvalues, weakest_direction
-from localizer.jit import kernel
 
 # The chi-squared that a mirror image must exceed. It is generous, as neighbours can give way.
 _SURE = 80.0

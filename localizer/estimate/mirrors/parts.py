@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.estimate.frame import components, thickness
 from localizer.estimate.local import Web
 from localizer.estimate.mirrors.order import Order, flood, retrace

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.estimate.local import Web
 from localizer.estimate.refine import Guess, refine
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.estimate.frame import components
 from localizer.estimate.local import Web
 from localizer.estimate.mirrors.loose import loose_nodes

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.estimate.frame import is_floppy
 from localizer.estimate.local import Web, fix
 from localizer.estimate.mirrors.necks import twisted

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats
+from localizer.base.arrays import Bools, Floats
 from localizer.estimate.frame import components, span
 from localizer.estimate.local import Web
 from localizer.estimate.mirrors.parts import best_plane, reflect

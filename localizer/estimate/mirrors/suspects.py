@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from localizer.arrays import Ints
+from localizer.base.arrays import Ints
 from localizer.estimate.local import fix, relax
 from localizer.estimate.mirrors.trials import Trials
 from localizer.estimate.network import lengths

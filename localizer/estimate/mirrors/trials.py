@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.estimate.frame import align
 from localizer.estimate.local import Web, crowding, relax
 from localizer.estimate.mirrors.region import Region

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
 from localizer.estimate.frame import align
 from localizer.estimate.network import Network, lengths
 from localizer.estimate.refine import Guess, refine

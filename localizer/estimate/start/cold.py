@@ -6,7 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from localizer.arrays import Array, Floats
+from localizer.base.arrays import Array, Floats
 from localizer.estimate.frame import align, components, frame_of, is_floppy
 from localizer.estimate.local import Web, relax
 from localizer.estimate.mirrors.sides import to_one_side

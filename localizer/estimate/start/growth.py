@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from localizer.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Array, Bools, Floats, Ints
 from localizer.estimate.local import Web, crowding, fix, relax
 from localizer.estimate.mirrors.sides import to_one_side
 from localizer.estimate.network import Network

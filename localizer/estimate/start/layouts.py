@@ -8,7 +8,7 @@ from itertools import cycle
 
 import numpy as np
 
-from localizer.arrays import Floats
+from localizer.base.arrays import Floats
 from localizer.edg.gram import classical_mds
 from localizer.estimate.local import Web, relax
 from localizer.estimate.mirrors.sides import is_level

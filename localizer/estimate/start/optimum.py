@@ -4,7 +4,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from localizer.arrays import Array, Floats
+from localizer.base.arrays import Array, Floats
 from localizer.estimate.errors import SCALE
 from localizer.estimate.frame import frame_of, is_floppy
 from localizer.estimate.local import Web, relax

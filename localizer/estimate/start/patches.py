@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localizer.arrays import Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.estimate.frame import align, thickness
 from localizer.estimate.local import Web, relax
 from localizer.estimate.start.anchoring import lay

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from localizer.arrays import Floats, Ints
+from localizer.base.arrays import Floats, Ints
 from localizer.edg.gram import classical_mds
 from localizer.edg.noisy import algorithm2
 from localizer.estimate.local import Web

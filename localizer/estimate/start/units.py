@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from localizer.arrays import Array
+from localizer.base.arrays import Array
 from localizer.estimate.errors import SCALE
 from localizer.estimate.local import Web
 from localizer.estimate.network import RANGING, Network

@@ -1,0 +1,1 @@
+"""Optional features of the daemon. Each is an `Extension`, and none imports the service."""

@@ -1,0 +1,15 @@
+"""Range, anchor and position files, as CSV."""
+
+from localizer.io.files.anchors import Anchors, read_anchors, write_anchors
+from localizer.io.files.positions import PositionWriter
+from localizer.io.files.ranges import RangeLog, RangeWriter, read_ranges
+
+__all__ = [
+    "Anchors",
+    "PositionWriter",
+    "RangeLog",
+    "RangeWriter",
+    "read_anchors",
+    "read_ranges",
+    "write_anchors",
+]

@@ -1,0 +1,48 @@
+"""Everything that a site's file can say."""
+
+from pathlib import Path
+
+from pydantic import Field, field_validator
+
+from localizer.base.ids import id_problem
+from localizer.base.limits import Limits
+from localizer.io.settings.broker import MqttSettings
+from localizer.io.settings.extensions import ExtensionSettings
+from localizer.io.settings.fields import Address, Height, Listen, SitePath, Table
+
+
+class MetricsSettings(Table):
+    listen: Listen = Address("127.0.0.1", 9464)
+
+
+class NodeSettings(Table):
+    match: str = Field(min_length=1)
+    height: Height
+
+
+class LimitSettings(Table):
+    nodes: int = Field(default=Limits.nodes, ge=10)
+    links: int = Field(default=Limits.links, ge=10)
+    queue: int = Field(default=500_000, ge=100)  # ranges waiting for the next cycle
+
+
+class Settings(ExtensionSettings):
+    site: str
+    anchors: SitePath | None = None
+    state_dir: SitePath = Field(default=Path("state"), validate_default=True)
+    interval: float = Field(default=1.0, ge=0.01, le=3600)
+    stale_after: float = Field(default=60.0, gt=0)
+    forget_after: float | None = Field(default=None, gt=0)
+    dim: int | None = Field(default=None, ge=2, le=3)
+    height: Height | None = None
+    mqtt: MqttSettings = MqttSettings()
+    metrics: MetricsSettings = MetricsSettings()
+    limits: LimitSettings = LimitSettings()
+    nodes: tuple[NodeSettings, ...] = ()
+
+    @field_validator("site")
+    @classmethod
+    def _check_site(cls, site: str) -> str:
+        if problem := id_problem(site):
+            raise ValueError(f"the name {problem}")
+        return site.strip()
