@@ -37,13 +37,13 @@ def replay(
     from localizer.cli.cycles import cycle_times, run_cycles
     from localizer.cli.offline import load_job, report
     from localizer.io.files import PositionWriter
-    from localizer.io.plot import Tracks, plot_tracks
+    from localizer.io.plot import Trails, plot_tracks
 
     job = load_job(ranges, anchors, dim, height, output, plot, timed=True)
     log = job.log.in_time_order()
     times = cycle_times(log.t, interval, stale_after)
     engine = localizer.Localizer(stale_after=stale_after, **job.site)
-    tracks = Tracks()
+    tracks = Trails()
     rows_on_screen = output is None and sys.stdout.isatty()
     with (
         open_output(output) as file,

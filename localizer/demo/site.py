@@ -63,7 +63,7 @@ def make_simulation() -> Simulation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Daemon:
+class DemoDaemon:
     process: "subprocess.Popen[bytes]"
     log: Path
     addresses: dict[str, str]
@@ -75,7 +75,7 @@ class Daemon:
 
 
 @contextmanager
-def demo_daemon(simulation: Simulation, broker_port: int, map_port: int) -> Iterator[Daemon]:
+def demo_daemon(simulation: Simulation, broker_port: int, map_port: int) -> Iterator[DemoDaemon]:
     """Run `localizer run` on free ports, in a folder that is removed afterwards."""
     ports = {"broker": broker_port, "metrics": free_port(), "map": free_port(map_port)}
     addresses = {
@@ -97,7 +97,7 @@ def demo_daemon(simulation: Simulation, broker_port: int, map_port: int) -> Iter
                 command, env=environ, stdin=subprocess.DEVNULL, stderr=log, process_group=0
             )
         try:
-            yield Daemon(process=process, log=folder / "daemon.log", addresses=addresses)
+            yield DemoDaemon(process=process, log=folder / "daemon.log", addresses=addresses)
         finally:
             process.terminate()
             try:

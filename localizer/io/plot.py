@@ -25,7 +25,7 @@ _MARKERS = {
 }
 
 
-class Tracks:
+class Trails:
     """Where nodes were while they moved."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ def plot_network(solution: Solution, path: Path) -> None:
     _save(axes, path)
 
 
-def plot_tracks(last: Solution, tracks: Tracks, path: Path) -> None:
+def plot_tracks(last: Solution, tracks: Trails, path: Path) -> None:
     """Draw the path of each node that moved, and every node where it ended."""
     axes = _new_axes(last)
     longest = sorted(tracks.paths, key=lambda node_id: -len(tracks.paths[node_id]))

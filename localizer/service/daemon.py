@@ -26,7 +26,7 @@ from localizer.service.extensions import build_extensions
 from localizer.service.hooks import Hooks
 from localizer.service.loop import CycleLoop
 from localizer.service.readback import read_back
-from localizer.service.site import Site
+from localizer.service.site import SiteService
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ class Daemon:
             on_heard=lambda: self._clock.resume(LEASE_S),
         )
         stack.callback(self._connection.close)
-        self._site = Site(
+        self._site = SiteService(
             settings,
             link=self._connection,
             store=store,

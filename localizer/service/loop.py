@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from localizer.io.metrics import Metrics
-from localizer.service.site import Site
+from localizer.service.site import SiteService
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ GIVE_UP_AFTER_S, GIVE_UP_AFTER_FAILURES = 60.0, 10
 
 
 class CycleLoop:
-    def __init__(self, site: Site, interval: float, metrics: Metrics) -> None:
+    def __init__(self, site: SiteService, interval: float, metrics: Metrics) -> None:
         self.progressed = time.monotonic()
         self.failures = 0  # in a row
         self._site = site

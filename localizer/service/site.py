@@ -16,7 +16,7 @@ from localizer.io.mqtt.packets import Message
 from localizer.io.mqtt.topics import Topics
 from localizer.io.settings import Settings
 from localizer.io.storage.keeper import Keeper
-from localizer.io.storage.store import Header, State, Store
+from localizer.io.storage.store import State, StateHeader, Store
 from localizer.service.clock import SiteClock
 from localizer.service.engine import build_engine, load_anchors
 from localizer.service.hooks import Hooks
@@ -26,7 +26,7 @@ from localizer.service.outlet import Link, Outlet
 log = logging.getLogger(__name__)
 
 
-class Site:
+class SiteService:
     """`receive` and `discard` belong to the connection's thread, the rest to the cycle's.
 
     It is also the `Host` that extensions see.
@@ -171,9 +171,11 @@ class Site:
         return engine
 
     def snapshot(self) -> State:
-        header = Header(published=self.outlet.ledger.saved(), extensions=self._hooks.save())
+        header = StateHeader(published=self.outlet.ledger.saved(), extensions=self._hooks.save())
         # Copied here, since extensions go on changing their state while it is written.
-        return State(Header.model_validate_json(header.model_dump_json()), self.engine.snapshot())
+        return State(
+            StateHeader.model_validate_json(header.model_dump_json()), self.engine.snapshot()
+        )
 
     def _count(self, solution: Solution) -> None:
         for stage, seconds in solution.stage_seconds.items():

@@ -11,7 +11,7 @@ import pytest
 from localizer.base.errors import InputError
 from localizer.extensions.interface import Extension
 from localizer.io.storage import keeper
-from localizer.io.storage.store import FORMAT, Header, State, Store
+from localizer.io.storage.store import FORMAT, State, StateHeader, Store
 from tests.support.rig import Rig
 from tests.support.room import ANCHORS, is_at, ranges_from
 
@@ -106,20 +106,20 @@ def test_a_damaged_file_is_kept_aside_and_the_last_good_one_used(rig, damage, ca
 
 def test_a_sound_file_that_the_engine_refuses_is_set_aside_too(rig):
     rig.run(8, TAG)
-    rig.store.save(State(Header(), {"t": np.zeros(3)}), links=False)
+    rig.store.save(State(StateHeader(), {"t": np.zeros(3)}), links=False)
     restart(rig, rig.kill)
     assert is_at(rig.position("tag"), (3, 2))
     assert rig.metric("localizer_state_damaged_files") == 1
 
 
 def test_a_pickle_is_never_loaded(rig):
-    rig.store.save(State(Header(), {"t": np.array([print], object)}), links=True)
+    rig.store.save(State(StateHeader(), {"t": np.array([print], object)}), links=True)
     restart(rig, rig.kill)
     assert rig.metric("localizer_state_damaged_files") == 1
 
 
 def test_a_later_releases_state_is_refused_and_left_alone(rig):
-    rig.store.save(State(Header(format=FORMAT + 1), {}), links=True)
+    rig.store.save(State(StateHeader(format=FORMAT + 1), {}), links=True)
     with pytest.raises(InputError, match="later release"):
         restart(rig, rig.kill)
     assert (rig.settings.state_dir / "site.npz").exists()

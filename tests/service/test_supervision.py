@@ -17,7 +17,7 @@ from localizer.service import daemon as daemon_module
 from localizer.service import loop
 from localizer.service.daemon import Daemon, DaemonError
 from localizer.service.logs import LINES_PER_WINDOW, RateLimit
-from localizer.service.site import Site
+from localizer.service.site import SiteService
 from tests.support.broker import Mosquitto
 from tests.support.client import Client
 from tests.support.daemon import FIRST_COMPILE_S, DaemonProcess
@@ -73,7 +73,7 @@ def test_a_failed_cycle_is_counted_and_leaves_positions_standing(tmp_path, broke
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_dead_intake_thread_ends_the_daemon(tmp_path, broker, monkeypatch):
     with running(tmp_path, broker) as (_, outcome, client):
-        monkeypatch.setattr(Site, "receive", fail)
+        monkeypatch.setattr(SiteService, "receive", fail)
         client.publish(RANGES, ranges_from((3, 2)))
         with pytest.raises(DaemonError, match="intake thread has ended"):
             outcome.result(PATIENCE_S)
@@ -82,7 +82,9 @@ def test_a_dead_intake_thread_ends_the_daemon(tmp_path, broker, monkeypatch):
 def test_intake_goes_on_during_a_cycle_and_a_stuck_one_ends_it(tmp_path, broker, monkeypatch):
     entered, release = threading.Event(), threading.Event()
     with running(tmp_path, broker) as (daemon, outcome, client):
-        monkeypatch.setattr(Site, "cycle", lambda _: (entered.set(), release.wait(PATIENCE_S)))
+        monkeypatch.setattr(
+            SiteService, "cycle", lambda _: (entered.set(), release.wait(PATIENCE_S))
+        )
         assert entered.wait(PATIENCE_S)
         client.publish(RANGES, ranges_from((3, 2)))
         wait_for(lambda: daemon.metrics.registry.get_sample_value("localizer_ranges_total") == 6)
@@ -137,8 +139,10 @@ def test_logs_are_rate_limited_by_their_place_in_the_code():
 
 def test_a_daemon_that_cannot_keep_up_skips_to_the_present(tmp_path, mosquitto, monkeypatch):
     """Reading is slowed to a crawl, so that only skipping can get through the backlog."""
-    receive, padded = Site.receive, {**ranges_from((3, 2)), "padding": "x" * 100_000}
-    monkeypatch.setattr(Site, "receive", lambda *a: (time.sleep(0.05 * len(a[1])), receive(*a)))
+    receive, padded = SiteService.receive, {**ranges_from((3, 2)), "padding": "x" * 100_000}
+    monkeypatch.setattr(
+        SiteService, "receive", lambda *a: (time.sleep(0.05 * len(a[1])), receive(*a))
+    )
     monkeypatch.setattr(daemon_module, "BEHIND_S", 0.5)
     monkeypatch.setattr(daemon_module, "HOPELESSLY_BEHIND_S", PATIENCE_S)
     with running(tmp_path, mosquitto) as (daemon, _, _), Connection(mosquitto.settings) as radios:

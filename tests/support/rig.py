@@ -8,7 +8,7 @@ from localizer.io.settings import Settings
 from localizer.io.storage.store import Store
 from localizer.service.clock import SiteClock
 from localizer.service.hooks import Hooks
-from localizer.service.site import Site
+from localizer.service.site import SiteService
 from tests.support.daemon import write_anchors
 
 
@@ -46,7 +46,7 @@ class Rig:
         self.clock = SiteClock(lambda: self.steady, lambda: self.wall)
         self.store = self._running.enter_context(Store(self.settings.state_dir, self.settings.site))
         hooks = Hooks(self._extensions(self.settings), self.metrics)
-        self.site = Site(
+        self.site = SiteService(
             self.settings,
             link=self,
             store=self.store,

@@ -11,7 +11,7 @@ from localizer.engine.solution import Solution
 from localizer.extensions.interface import Extension, Host
 from localizer.extensions.map.access import Access
 from localizer.extensions.map.feed import Feed
-from localizer.extensions.map.layout import Layout
+from localizer.extensions.map.layout import MapLayout
 from localizer.extensions.places.whereabouts import Whereabouts
 from localizer.io.settings import Settings
 from localizer.io.settings.fields import Address
@@ -26,7 +26,7 @@ class LiveMap(Extension):
         self.address = settings.map.listen
         self._whereabouts = whereabouts
         self._access = Access(settings.map, settings.site)
-        self._layout = Layout(settings, whereabouts)
+        self._layout = MapLayout(settings, whereabouts)
 
     def start(self, host: Host) -> None:
         family = socket.AF_INET6 if ":" in self.address.host else socket.AF_INET

@@ -16,7 +16,7 @@ from localizer.io.settings import Settings
 from localizer.io.settings.extensions import PlanSettings
 
 
-class Layout:
+class MapLayout:
     def __init__(self, settings: Settings, whereabouts: Whereabouts | None) -> None:
         self.images: list[Path] = []
         self._carried = matcher(settings.homeassistant.track if settings.homeassistant else ())

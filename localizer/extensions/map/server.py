@@ -16,7 +16,7 @@ from aiohttp.typedefs import Handler
 
 from localizer.extensions.map.access import Access
 from localizer.extensions.map.feed import Feed
-from localizer.extensions.map.layout import Layout
+from localizer.extensions.map.layout import MapLayout
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ _HEADERS = {
 
 
 class Server:
-    def __init__(self, feed: Feed, layout: Layout, access: Access) -> None:
+    def __init__(self, feed: Feed, layout: MapLayout, access: Access) -> None:
         self._feed, self._layout, self._access = feed, layout, access
         self._files = {p.name: p.read_bytes() for p in _STATIC.iterdir() if p.suffix in _TYPES}
         self._offered = asyncio.Event()

@@ -27,7 +27,7 @@ _WITH_UNIT = re.compile(rf"(\w+?)(?:\s*[(\[](.*)[)\]]|[ _]({'|'.join(_METRES | _
 
 
 @dataclass(frozen=True, kw_only=True)
-class Header:
+class TableHeader:
     """Where the known columns are."""
 
     cells: list[str]
@@ -42,7 +42,7 @@ class Block:
     """Some rows of a table, by column."""
 
     path: Path
-    header: Header
+    header: TableHeader
     columns: dict[str, list[str]]
     lines: Sequence[int]
 
@@ -67,7 +67,7 @@ def read_blocks(
 
 def _find_header(
     path: Path, file: TextIO, required: Sequence[str], optional: Sequence[str]
-) -> Header:
+) -> TableHeader:
     nearest: tuple[int, list[str]] = (1, list(required))
     for line in range(1, MAX_TITLE_LINES + 2):
         text = file.readline(MAX_LINE_LENGTH).lstrip("#")
@@ -80,7 +80,7 @@ def _find_header(
                 continue
             if not missing:
                 columns, factors = _place(f"{path}:{line}", names, {*required, *optional})
-                return Header(
+                return TableHeader(
                     cells=cells, separator=separator, line=line, columns=columns, factors=factors
                 )
             if len(missing) < len(nearest[1]):
@@ -133,7 +133,7 @@ def _place(
 
 
 def _blocks(
-    path: Path, file: TextIO, header: Header, required: Sequence[str], max_rows: int
+    path: Path, file: TextIO, header: TableHeader, required: Sequence[str], max_rows: int
 ) -> Iterator[Block]:
     reader = csv.reader(
         _lines(path, file, header.line),
@@ -192,7 +192,7 @@ def _starts(rows: list[list[str]], first: int) -> list[int]:
     return lines
 
 
-def _is_tidy(rows: list[list[str]], header: Header, key: int) -> bool:
+def _is_tidy(rows: list[list[str]], header: TableHeader, key: int) -> bool:
     if set(map(len, rows)) != {len(header.cells)}:
         return False
     keys = set(map(itemgetter(key), rows))
@@ -200,7 +200,11 @@ def _is_tidy(rows: list[list[str]], header: Header, key: int) -> bool:
 
 
 def _tidy(
-    path: Path, rows: list[list[str]], lines: Sequence[int], header: Header, required: Sequence[str]
+    path: Path,
+    rows: list[list[str]],
+    lines: Sequence[int],
+    header: TableHeader,
+    required: Sequence[str],
 ) -> tuple[list[list[str]], list[int]]:
     width = len(header.cells)
     needed = max(header.columns[name] for name in required) + 1

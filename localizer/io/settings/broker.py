@@ -5,12 +5,12 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from localizer.io.settings.fields import Address, SitePath, Table
+from localizer.io.settings.fields import Address, Section, SitePath
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
-class MqttSettings(Table):
+class MqttSettings(Section):
     url: str = Field(
         default="mqtt://localhost:1883", repr=False
     )  # may hold a password: log `address`

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from localizer.io.settings.fields import Address, Height, Listen, SitePath, Table
+from localizer.io.settings.fields import Address, Height, Listen, Section, SitePath
 from localizer.io.settings.polygon import Point, Polygon
 
 PLAN_TYPES = (".png", ".jpg", ".jpeg", ".webp", ".svg")
@@ -40,7 +40,7 @@ Prefix = Annotated[str, AfterValidator(_check_prefix)]
 Patterns = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
-class PlanSettings(Table):
+class PlanSettings(Section):
     image: SitePath
     width: float = Field(gt=0)  # the metres that the image spans from left to right
     corner: Point = (0.0, 0.0)  # where its bottom left corner lies
@@ -52,7 +52,7 @@ class PlanSettings(Table):
         return self
 
 
-class MapSettings(Table):
+class MapSettings(Section):
     enabled: bool = True
     listen: Listen = Address("127.0.0.1", 8464)
     token: SecretStr | None = None
@@ -69,13 +69,13 @@ class MapSettings(Table):
         return self
 
 
-class FloorSettings(Table):
+class FloorSettings(Section):
     name: Name
     height: Height
     plan: PlanSettings | None = None
 
 
-class ZoneSettings(Table):
+class ZoneSettings(Section):
     name: Name
     polygon: Polygon
     height: Height | None = None
@@ -89,24 +89,24 @@ class ZoneSettings(Table):
         return name
 
 
-class GeoSettings(Table):
+class GeoSettings(Section):
     latitude: float = Field(ge=-90, le=90)
     longitude: float = Field(ge=-180, le=180)
     rotation: float = 0.0  # the bearing of the y axis, in degrees clockwise from true north
     at: Point = (0.0, 0.0)  # the point of the site that has this latitude and longitude
 
 
-class EspresenseSettings(Table):
+class EspresenseSettings(Section):
     prefix: Prefix = "espresense"
     devices: Patterns = ("*",)
 
 
-class HomeAssistantSettings(Table):
+class HomeAssistantSettings(Section):
     track: Patterns
     prefix: Prefix = "homeassistant"
 
 
-class ExtensionSettings(Table):
+class ExtensionSettings(Section):
     """`Settings` inherits these fields."""
 
     map: MapSettings = MapSettings()

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 
 
-class Table(BaseModel):
+class Section(BaseModel):
     """One table of the file. A key that it does not know is an error."""
 
     model_config = ConfigDict(

@@ -8,19 +8,19 @@ from localizer.base.ids import id_problem
 from localizer.base.limits import Limits
 from localizer.io.settings.broker import MqttSettings
 from localizer.io.settings.extensions import ExtensionSettings
-from localizer.io.settings.fields import Address, Height, Listen, SitePath, Table
+from localizer.io.settings.fields import Address, Height, Listen, Section, SitePath
 
 
-class MetricsSettings(Table):
+class MetricsSettings(Section):
     listen: Listen = Address("127.0.0.1", 9464)
 
 
-class NodeSettings(Table):
+class NodeSettings(Section):
     match: str = Field(min_length=1)
     height: Height
 
 
-class LimitSettings(Table):
+class LimitSettings(Section):
     nodes: int = Field(default=Limits.nodes, ge=10)
     links: int = Field(default=Limits.links, ge=10)
     queue: int = Field(default=500_000, ge=100)  # ranges waiting for the next cycle

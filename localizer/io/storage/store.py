@@ -30,7 +30,7 @@ LINKS = "links."  # the prefix of the snapshot's bulky arrays
 T = TypeVar("T")
 
 
-class Header(BaseModel):
+class StateHeader(BaseModel):
     format: int = FORMAT
     sequence: int = 0  # counts saves, since the wall clock cannot be trusted to order them
     published: dict[str, float] = {}  # the `t` of each position topic
@@ -39,7 +39,7 @@ class Header(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class State:
-    header: Header
+    header: StateHeader
     arrays: Mapping[str, Array]
 
 
@@ -181,4 +181,4 @@ def _read(path: Path) -> State:
                 f"{path}: was written by a later release. Upgrade localizer, or move the file away."
             )
         arrays = {key: archive[key] for key in archive.files if key != "_header"}
-    return State(Header.model_validate(header), arrays)
+    return State(StateHeader.model_validate(header), arrays)
