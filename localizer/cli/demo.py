@@ -59,6 +59,6 @@ def demo(
         with until_stopped(duration) as stop, open_view(simulation) as show:
             board.start_clock()
             for log in live_rounds(simulation, _TAG_INTERVAL_S, stop, fixed_every=_FIXED_EVERY):
-                sender.send_log(log)
+                sender.send(log)
                 show(board.score())
                 daemon.check()

@@ -5,11 +5,11 @@ import os
 import signal
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from pydantic_core import to_json
 
 from localizer.base.errors import InputError
@@ -69,33 +69,32 @@ class RangeSender:
         self.sent = 0
         self.lost = 0  # while the broker was away: nothing is queued
 
-    def send(self, readings: Iterable[tuple[str, str, float]]) -> None:
-        self._publish((source, {"target": to, "range": metres}) for source, to, metres in readings)
-
-    def send_log(self, log: RangeLog) -> None:
+    def send(self, log: RangeLog) -> None:
         for batch in log.batches(BATCH_ROWS):
-            entries = [
-                {"target": target, "range": metres}
-                for target, metres in zip(
-                    batch.targets, batch.ranges.round(4).tolist(), strict=True
-                )
-            ]
-            if batch.sigma is not None:
-                for entry, sigma in zip(entries, batch.sigma.tolist(), strict=True):
-                    if sigma > 0:
-                        entry["sigma"] = sigma
-            self._publish(zip(batch.sources, entries, strict=True))
+            by_source = defaultdict(list)
+            for source, entry in zip(batch.sources, _entries(batch), strict=True):
+                by_source[source].append(entry)
+            for source, entries in by_source.items():
+                payload = to_json({"ranges": entries})
+                if self._connection.publish(self._topics.ranges(source), payload):
+                    self.sent += len(entries)
+                else:
+                    self.lost += len(entries)
 
     def summary(self) -> str:
         lost = f" {self.lost:,} more were lost while the broker was away." if self.lost else ""
         return f"Sent {counted(self.sent, 'range')}.{lost}"
 
-    def _publish(self, entries: Iterable[tuple[str, dict[str, Any]]]) -> None:
-        by_source = defaultdict(list)
-        for source, entry in entries:
-            by_source[source].append(entry)
-        for source, batch in by_source.items():
-            if self._connection.publish(self._topics.ranges(source), to_json({"ranges": batch})):
-                self.sent += len(batch)
-            else:
-                self.lost += len(batch)
+
+def _entries(log: RangeLog) -> list[dict[str, object]]:
+    """Return each row as an entry of a message."""
+    entries: list[dict[str, object]] = [
+        {"target": target, "range": metres}
+        for target, metres in zip(log.targets, log.ranges.round(4).tolist(), strict=True)
+    ]
+    if log.sigma is not None:
+        for row in np.flatnonzero(log.sigma > 0).tolist():
+            entries[row]["sigma"] = float(log.sigma[row])
+    for row in np.flatnonzero(log.signal_strength).tolist():
+        entries[row]["signal_strength"] = True
+    return entries

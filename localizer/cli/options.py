@@ -19,9 +19,9 @@ def not_negative(value: float) -> float:
     return value
 
 
-Ranges = Annotated[
-    Path, typer.Argument(metavar="RANGES", help="CSV with t,source,target,range[,sigma].")
-]
+RANGES_HELP = "CSV with t,source,target and range or rssi; sigma and signal_strength are optional."
+
+Ranges = Annotated[Path, typer.Argument(metavar="RANGES", help=RANGES_HELP)]
 AnchorsFile = Annotated[
     Path | None,
     typer.Option(
@@ -42,7 +42,7 @@ Height = Annotated[
 SignalStrength = Annotated[
     bool,
     typer.Option(
-        "--signal-strength", help="The ranges come from signal strength: any scale is plausible."
+        "--signal-strength", help="Every range comes from signal strength: any scale is plausible."
     ),
 ]
 Output = Annotated[

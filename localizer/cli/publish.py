@@ -21,7 +21,7 @@ _FAST_RANGES_PER_S = 100_000  # a broker drops what a subscriber cannot take, wi
 def publish(
     ranges: Annotated[
         Path | None,
-        typer.Argument(metavar="RANGES", help="CSV with t,source,target,range[,sigma]."),
+        typer.Argument(metavar="RANGES", help=options.RANGES_HELP),
     ] = None,
     config: options.Config = None,
     url: options.Url = None,
@@ -35,6 +35,7 @@ def publish(
     fast: Annotated[
         bool, typer.Option("--fast", help="Ignore t: for a network that stood still.")
     ] = False,
+    signal_strength: options.SignalStrength = False,
     serial: Annotated[
         str | None, typer.Option(metavar="PORT", help="Read a UWB board here, not a log.")
     ] = None,
@@ -57,7 +58,7 @@ def publish(
 
     settings = site_settings(config, url, site)
     if ranges and not serial:
-        _publish_log(settings, ranges, None if fast else speed, duration)
+        _publish_log(settings, ranges, None if fast else speed, duration, signal_strength)
     elif serial and not ranges:
         format_name = (format_name or "").lower()
         board_id = _checked_id(format_name, board_id)
@@ -67,7 +68,11 @@ def publish(
 
 
 def _publish_log(
-    settings: "Settings", path: Path, speed: float | None, duration: float | None
+    settings: "Settings",
+    path: Path,
+    speed: float | None,
+    duration: float | None,
+    signal_strength: bool,
 ) -> None:
     import numpy as np
 
@@ -76,7 +81,8 @@ def _publish_log(
     from localizer.io.mqtt.connection import Connection
 
     with progress("Reading"):
-        log = read_ranges(path, timed=speed is not None).in_time_order()
+        log = read_ranges(path, timed=speed is not None, signal_strength=signal_strength)
+    log = log.in_time_order()
     if log.skipped:
         say(f"Skipped {counted(log.skipped, 'range')}: impossible or missing")
     due = np.maximum((log.t - log.t[:1]) / (speed or 1), np.arange(len(log)) / _FAST_RANGES_PER_S)
@@ -93,7 +99,7 @@ def _publish_log(
             # What is due within a few milliseconds goes along, to make fewer messages.
             end = int(np.searchsorted(due, time.monotonic() - began + 0.005, side="right"))
             end = min(end, done + BATCH_ROWS)
-            sender.send_log(log[done:end])
+            sender.send(log[done:end])
             advance(end - done)
             done = end
         delivered = connection.flush()
@@ -132,9 +138,9 @@ def _publish_board(
     with Connection(settings.mqtt) as connection, until_stopped(duration) as stop:
         sender = RangeSender(connection, settings.site)
         say(f"Reading {port}. Ctrl-C stops.")
-        for readings in board.readings(stop):
-            sender.send(readings)
-            for source, target, metres in readings:
+        for log in board.readings(stop):
+            sender.send(log)
+            for source, target, metres in zip(log.sources, log.targets, log.ranges, strict=True):
                 if target not in heard and len(heard) < 100:  # the ids for the anchors file
                     heard.add(target)
                     say(f"{source} hears {target} at {metres:.2f} m")

@@ -23,27 +23,27 @@ def record(
 ) -> None:
     """Save a broker's ranges as a log, for solve, replay or publish.
 
-    Keeps the ranges that the daemon would, as t,source,target,range,sigma with t in Unix time.
+    Keeps the ranges that the daemon would, as t,source,target,range,sigma,signal_strength with t in
+    Unix time. With [espresense] in the settings, that includes its receivers' distances.
     """
     from localizer.cli.live import site_settings, until_stopped
     from localizer.cli.recorder import Recorder, prepare_to_append
     from localizer.io.files import RangeWriter
     from localizer.io.mqtt.connection import Connection
     from localizer.io.mqtt.ranges import REASONS
-    from localizer.io.mqtt.topics import Topics
 
     settings = site_settings(config, url, site)
     check_output(output)
-    topic = Topics(settings.site).all_ranges
-    recorder = Recorder()
+    recorder = Recorder(settings)
+    topics = recorder.subscriptions
     with (
-        Connection(settings.mqtt, subscriptions=[topic], on_messages=recorder.hear) as connection,
+        Connection(settings.mqtt, subscriptions=topics, on_messages=recorder.hear) as connection,
         until_stopped(duration) as stop,
     ):
         appending = output is not None and prepare_to_append(output)
         with open_output(output, "a" if output else "w") as file:
-            writer = RangeWriter(file, sigma=True, header=not appending)
-            say(f"Recording {topic}. Ctrl-C stops.")
+            writer = RangeWriter(file, every_column=True, header=not appending)
+            say(f"Recording {' and '.join(topics)}. Ctrl-C stops.")
             while connection.alive and not stop.wait(0.1):
                 recorder.drain(writer)
                 file.flush()

@@ -163,5 +163,5 @@ def _send_live(
         say(f"Publishing to {settings.mqtt.address}. Ctrl-C stops.")
         sender = RangeSender(connection, settings.site)
         for log in live_rounds(simulation, interval, stop):
-            sender.send_log(log)
+            sender.send(log)
     say(sender.summary())

@@ -1,7 +1,9 @@
 """How optional features plug into the daemon."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
+
+from pydantic import JsonValue
 
 if TYPE_CHECKING:
     from localizer.engine.solution import Solution
@@ -9,7 +11,17 @@ if TYPE_CHECKING:
     from localizer.io.mqtt.topics import Topics
 
 
-class Host(Protocol):
+class RangeSink(Protocol):
+    """Where an extension hands the ranges that it hears: to the daemon, or to a recording."""
+
+    def add_range(self, source: str, entry: dict[str, object]) -> None:
+        """Take an entry as in a range message, checked like any other. For `on_message` only."""
+
+    def reject(self, reason: str) -> None:
+        """Count a dropped message. The reason is a metric label: use few, and no user's text."""
+
+
+class Host(RangeSink, Protocol):
     """What the daemon does for an extension."""
 
     topics: "Topics"
@@ -24,20 +36,6 @@ class Host(Protocol):
         `on_connect` follows any such loss, so that is where retained messages are sent again.
         """
 
-    def add_range(
-        self,
-        source: str,
-        target: str,
-        distance: object,
-        *,
-        sigma: float | None = None,
-        signal_strength: bool = False,
-    ) -> None:
-        """Take a range that arrived just now, checked like any other. For `on_message` only."""
-
-    def reject(self, reason: str) -> None:
-        """Count a dropped message. The reason is a metric label: use few, and no user's text."""
-
 
 class Extension:
     """Override what you need.
@@ -51,7 +49,7 @@ class Extension:
     name = ""  # the key of its saved state, so it never changes
     subscriptions: Sequence[str] = ()  # topic filters
 
-    def restore(self, state: Any) -> None:
+    def restore(self, state: JsonValue) -> None:
         """Take back what `save` returned in an earlier run. Not called if there was none."""
 
     def on_anchors(self, anchors: "Anchors | None") -> None:
@@ -70,9 +68,6 @@ class Extension:
     def on_connect(self) -> None:
         """The broker is there, perhaps empty: send retained messages again."""
 
-    def forget(self, node_ids: Sequence[str]) -> None:
-        """The engine let go of these nodes. Called before `after_cycle`."""
-
     def after_cycle(self, solution: "Solution", now: float) -> Iterable[str]:
         """See a cycle's result and Unix time, before positions go out.
 
@@ -85,7 +80,7 @@ class Extension:
         """Return more keys for the position messages of these rows: one mapping each, or none."""
         return ()
 
-    def save(self) -> Any:
+    def save(self) -> JsonValue:
         """Return a little state that JSON can hold, or None."""
         return None
 

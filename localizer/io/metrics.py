@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from socketserver import TCPServer, ThreadingMixIn
-from typing import Any
+from typing import Any, TypeVar
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from prometheus_client import (
@@ -23,6 +23,8 @@ from localizer.io.settings.fields import Address
 
 _SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
+M = TypeVar("M", Counter, Gauge, Histogram)
+
 
 class Metrics:
     """No metric has a label per node, so their number does not grow with the site."""
@@ -32,7 +34,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
 
-        def new(kind: type, name: str, text: str, *labels: str, **more: Any) -> Any:
+        def new(kind: type[M], name: str, text: str, *labels: str, **more: Any) -> M:
             return kind(f"localizer_{name}", text, labels, registry=self.registry, **more)
 
         self.ranges = new(Counter, "ranges", "Well-formed ranges, as they arrive.")

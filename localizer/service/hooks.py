@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from paho.mqtt.client import topic_matches_sub
+from pydantic import JsonValue
 
 from localizer.engine.solution import Solution
 from localizer.extensions.interface import Extension
@@ -20,7 +20,7 @@ class Hooks:
         self.extensions = extensions
         self.subscriptions = [topic for each in extensions for topic in each.subscriptions]
         self._metrics = metrics
-        self._saved: dict[str, Any] = {}  # an extension that is switched off keeps its state
+        self._saved: dict[str, JsonValue] = {}  # an extension that is switched off keeps its state
 
     def rewrite_id(self, node_id: str) -> str:
         # Unguarded: if this fails, the id must not get through as it came.
@@ -48,8 +48,6 @@ class Hooks:
         forced: set[str] = set()
         for extension in self.extensions:
             with self._guard(extension):
-                if solution.forgotten:
-                    extension.forget(solution.forgotten)
                 forced.update(extension.after_cycle(solution, now))
         return forced
 
@@ -61,14 +59,14 @@ class Hooks:
                     extras.append(fields)
         return extras
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> dict[str, JsonValue]:
         for extension in self.extensions:
             with self._guard(extension):
                 if (state := extension.save()) is not None:
                     self._saved[extension.name] = state
         return self._saved
 
-    def restore(self, saved: Mapping[str, Any]) -> None:
+    def restore(self, saved: Mapping[str, JsonValue]) -> None:
         self._saved = dict(saved)
         for extension in self.extensions:
             if extension.name in saved:

@@ -4,37 +4,28 @@ import logging
 import threading
 from array import array
 from collections import Counter
-from collections.abc import Callable, MutableSequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
-from localizer.base.arrays import Bools, Floats
+from localizer.base.rangelog import RangeLog
 from localizer.io.metrics import Metrics
-from localizer.io.mqtt.ranges import CLOCK_TOLERANCE_S, REASONS, RangeParser, Ranges
+from localizer.io.mqtt.ranges import REASONS, RangeParser
+from localizer.io.mqtt.stamps import Stamper
 from localizer.service.clock import SiteClock
+from localizer.service.logs import RateLimit
 
 log = logging.getLogger(__name__)
 
 EXPLAIN_EVERY_S = 600.0
-AHEAD_S = 0.05  # a node's clock that leads by more than this would delay its ranges
-_REMEMBERED_AHEAD = 100_000
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Stamped:
-    """The arguments of `Localizer.add`."""
-
-    sources: list[str]
-    targets: list[str]
-    ranges: Floats
-    t: Floats
-    sigma: Floats
-    signal_strength: Bools
+_TICK_S = 1e-8  # small enough that a full queue is spread over a few milliseconds
 
 
 class Intake:
-    """One thread calls `parser` and `commit`; another calls `drain`."""
+    """One thread calls `parser` and `commit`; another calls `drain`.
+
+    The ranges wait in the parser. Those that have an arrival time are committed.
+    """
 
     def __init__(
         self, clock: SiteClock, metrics: Metrics, capacity: int, rewrite_id: Callable[[str], str]
@@ -44,31 +35,28 @@ class Intake:
         self._metrics = metrics
         self._capacity = capacity
         self._lock = threading.Lock()
-        self._empty()
+        self._arrivals = array("d")
+        self._stamper = Stamper(_TICK_S)
         self._rejected: Counter[str] = Counter()
         self._culprits: dict[str, str | None] = {}
-        self._explained: dict[str, float] = {}
-        self._ahead: dict[tuple[str, str, float], float] = {}  # -> the stamp that it was given
+        self._explanations = RateLimit(clock.steady, lines=1, window_s=EXPLAIN_EVERY_S)
         for reason in REASONS:
             metrics.rejected.labels(reason)
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self._arrivals)
 
     def reject(self, reason: str, source: str | None = None) -> None:
         self._rejected[reason] += 1
         self._culprits[reason] = source
 
-    def commit(self, signal_strength: bool = False) -> None:
+    def commit(self) -> None:
         """Queue what the parser has found, as having arrived now."""
-        if count := len(found := self.parser.take()):
-            self._metrics.ranges.inc(count)
-            with self._lock:
-                for column, more in zip(_columns(self._waiting), _columns(found), strict=True):
-                    column.extend(more)
+        with self._lock:
+            if count := len(self.parser) - len(self._arrivals):
+                self._metrics.ranges.inc(count)
                 self._arrivals.extend(array("d", [self._clock.now()]) * count)
-                self._kinds.extend(bytes([signal_strength]) * count)
-                if len(self._waiting) > self._capacity:
+                if len(self._arrivals) > self._capacity:
                     self._shed_oldest()
         while self._rejected:
             self._report(*self._rejected.popitem())
@@ -78,74 +66,27 @@ class Intake:
         self._metrics.ranges.inc(count)
         self._count_shed(count, "Ranges arrive faster than they can be read")
 
-    def drain(self) -> Stamped:
+    def drain(self) -> RangeLog:
+        """Remove and return the committed ranges, in site time."""
         with self._lock:
-            waiting, arrivals, kinds = self._waiting, self._arrivals, self._kinds
-            self._empty()
-        return Stamped(
-            sources=waiting.sources,
-            targets=waiting.targets,
-            ranges=np.frombuffer(waiting.ranges),
-            t=self._stamp(waiting, np.frombuffer(arrivals)),
-            sigma=np.frombuffer(waiting.sigmas),
-            signal_strength=np.frombuffer(kinds, np.bool_),
-        )
-
-    def _empty(self) -> None:
-        self._waiting, self._arrivals, self._kinds = Ranges(), array("d"), bytearray()
+            arrivals, self._arrivals = self._arrivals, array("d")
+            waiting = self.parser.take(len(arrivals))
+        return self._stamper.stamp(waiting, np.frombuffer(arrivals), self._clock.epoch())
 
     def _shed_oldest(self) -> None:
-        count = len(self._waiting) - self._capacity * 9 // 10  # leave room, so that this is rare
-        for column in (*_columns(self._waiting), self._arrivals, self._kinds):
-            del column[:count]
+        count = len(self._arrivals) - self._capacity * 9 // 10  # leave room, so that this is rare
+        self.parser.take(count)
+        del self._arrivals[:count]
         self._count_shed(count, "More ranges arrive in a cycle than limits.queue holds")
 
     def _count_shed(self, count: int, cause: str) -> None:
         self._metrics.shed.inc(count)
-        if self._time_to_explain(cause):
+        if self._explanations.admit(cause):
             log.warning("%s, so the oldest are shed. See localizer_shed_total.", cause)
 
     def _report(self, reason: str, count: int) -> None:
         self._metrics.rejected.labels(reason).inc(count)
-        if self._time_to_explain(reason):
+        if self._explanations.admit(reason):
             source = self._culprits.get(reason)
             origin = f" from {source!r}" if source else ""
             log.warning("Dropped input%s: %s.", origin, REASONS.get(reason, reason))
-
-    def _time_to_explain(self, subject: str) -> bool:
-        now = self._clock.steady()
-        due = now - self._explained.get(subject, -np.inf) >= EXPLAIN_EVERY_S
-        if due:
-            self._explained[subject] = now
-        return due
-
-    def _stamp(self, waiting: Ranges, arrivals: Floats) -> Floats:
-        """Return each range's site time: its own if believable, else its arrival."""
-        # Ranges that arrive together get distinct times, or the engine would see repeats.
-        tick = max(1e-8, 2 * np.spacing(arrivals.max(initial=0.0)))
-        arrivals = arrivals - tick * np.arange(len(arrivals), 0, -1)
-        own = np.frombuffer(waiting.times) - self._clock.epoch()
-        believed = np.abs(own - arrivals) <= CLOCK_TOLERANCE_S
-        stamps = np.where(believed, own, arrivals)
-        # No range comes from the future. One that claims to is stamped on arrival, and that stamp
-        # is remembered, so that its repeat gets the same one.
-        ahead = stamps > arrivals + AHEAD_S
-        known = self._ahead
-        for row in np.flatnonzero(believed if known else ahead).tolist():
-            key = waiting.sources[row], waiting.targets[row], waiting.times[row]
-            if ahead[row]:
-                stamps[row] = known.setdefault(key, arrivals[row])
-            elif key in known:
-                stamps[row] = known[key]
-        self._age_out(self._clock.now())
-        return stamps
-
-    def _age_out(self, now: float) -> None:
-        oldest = next(iter(self._ahead.values()), now)
-        if oldest < now - 2 * CLOCK_TOLERANCE_S or len(self._ahead) > _REMEMBERED_AHEAD:
-            newest = list(self._ahead.items())[-_REMEMBERED_AHEAD // 2 :]
-            self._ahead = {key: t for key, t in newest if t > now - CLOCK_TOLERANCE_S}
-
-
-def _columns(found: Ranges) -> tuple[MutableSequence, ...]:
-    return found.sources, found.targets, found.ranges, found.sigmas, found.times

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from localizer.base.arrays import Array, Floats
+from localizer.base.rows import rows_in
 from localizer.engine.solution import Solution
 
 BEAT_S = 30.0
@@ -85,11 +86,7 @@ class Ledger:
         if ids is self.ids:
             return
         new = _blank(len(ids), solution.positions.shape[1])
-        if ids[: len(self.ids)] == self.ids:
-            moved_to = np.arange(len(self.ids))
-        else:
-            row_of = {node: row for row, node in enumerate(ids)}
-            moved_to = np.array([row_of.get(node, -1) for node in self.ids])
+        moved_to = rows_in(ids, self.ids)
         kept = moved_to >= 0
         self.to_clear.update(self.ids[row] for row in np.flatnonzero(~kept & ~np.isnan(old["t"])))
         if self._restored:  # only `t` is known, and the dimension may have changed

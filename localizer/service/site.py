@@ -141,18 +141,8 @@ class SiteService:
         data = payload.encode() if isinstance(payload, str) else payload
         return self._link.publish_all([(topic, data)], retain=retain)
 
-    def add_range(
-        self,
-        source: str,
-        target: str,
-        distance: object,
-        *,
-        sigma: float | None = None,
-        signal_strength: bool = False,
-    ) -> None:
-        self.intake.commit()  # what the parser holds may be of the other kind
-        self.intake.parser.add(source, [{"target": target, "range": distance, "sigma": sigma}])
-        self.intake.commit(signal_strength)
+    def add_range(self, source: str, entry: dict[str, object]) -> None:
+        self.intake.parser.add(source, [entry])
 
     def reject(self, reason: str) -> None:
         self.intake.reject(reason)

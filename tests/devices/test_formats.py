@@ -68,6 +68,6 @@ def test_a_makerfabs_link_is_held_back_while_its_filter_rises_from_zero():
         passed += parser(f'{{"links":[{{"A":"A3F","R":"{outputs[-1]:.1f}"}}]}}', "me")
         outputs.append((10 + outputs[-1] + outputs[-2]) / 3)
     assert passed
-    assert min(reading.range for reading in passed) > 9.5
+    assert min(metres for _, _, metres in passed) > 9.5
     parser('{"links":[]}', "me")
     assert parser('{"links":[{"A":"A3F","R":"3.3"}]}', "me") == []

@@ -23,13 +23,13 @@ def parse(payload, source="tag", **options):
 def test_reads_every_field_and_ignores_other_keys():
     found, reasons = parse({**GOOD, "sigma": 0.1, "t": 1.8e9, "rssi": [-80]}, " Tag ")
     assert (found.sources, found.targets, reasons) == (["Tag"], ["a1"], [])
-    assert [*found.ranges, *found.sigmas, *found.times] == [4.21, 0.1, 1.8e9]
+    assert [*found.ranges, *found.sigma, *found.t] == [4.21, 0.1, 1.8e9]
 
 
 @pytest.mark.parametrize("more", [{"sigma": None}, {"sigma": 0}, {"t": None}, {"t": "noon"}])
 def test_optional_fields_may_be_blank(more):
     found, _ = parse({**GOOD, **more})
-    assert math.isnan(found.sigmas[0]) and math.isnan(found.times[0])
+    assert math.isnan(found.sigma[0]) and math.isnan(found.t[0])
 
 
 def test_a_numbered_target_is_the_same_node_as_its_text():
@@ -104,7 +104,7 @@ def test_every_entry_is_kept_sound_or_counted(batch):
     assert len(found) + len(reasons) == len(batch)
     assert set(reasons) <= set(REASONS)
     assert all(-1 <= distance <= 1e5 for distance in found.ranges)
-    assert not any(sigma <= 0 or math.isinf(sigma) for sigma in found.sigmas)
+    assert not any(sigma <= 0 or math.isinf(sigma) for sigma in found.sigma)
     assert not any(id_problem(target) or id_key(target) == "tag" for target in found.targets)
 
 

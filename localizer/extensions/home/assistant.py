@@ -4,10 +4,11 @@ import logging
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf, isnan
-from typing import Any
 
+from pydantic import BaseModel, JsonValue
 from pydantic_core import to_json
 
+from localizer.base.rows import rows_in
 from localizer.engine.solution import Solution
 from localizer.extensions.home.discovery import Device
 from localizer.extensions.home.keys import matcher
@@ -18,6 +19,10 @@ log = logging.getLogger(__name__)
 
 BEAT_S = 60.0  # Home Assistant writes every update to its database
 MAX_DEVICES = 1000
+
+
+class _SavedTopics(BaseModel):
+    topics: list[str]
 
 
 class HomeAssistant(Extension):
@@ -46,11 +51,12 @@ class HomeAssistant(Extension):
         self._retained: dict[str, bytes] = {}  # each config before its states
         self._to_clear: set[str] = set()
 
-    def restore(self, state: Any) -> None:
-        self._to_clear = set(state["topics"])  # less those that the first cycle takes up again
+    def restore(self, state: JsonValue) -> None:
+        # Those that the first cycle takes up again are not cleared.
+        self._to_clear = set(_SavedTopics.model_validate(state).topics)
 
-    def save(self) -> Any:
-        return {"topics": sorted(self._to_clear.union(self._retained))}
+    def save(self) -> JsonValue:
+        return _SavedTopics(topics=sorted(self._to_clear.union(self._retained))).model_dump()
 
     def start(self, host: Host) -> None:
         self._host = host
@@ -75,8 +81,7 @@ class HomeAssistant(Extension):
 
     def _align(self, ids: list[str]) -> list[str]:
         """Remove the devices of nodes that have gone, and return the ids of new ones."""
-        row_of = {node: row for row, node in enumerate(ids)}
-        for node in self._devices.keys() - row_of.keys():
+        for node in self._devices.keys() - (present := set(ids)):
             topics = self._devices.pop(node).topics
             self._told.pop(node, None)
             self._to_clear.update(topics)
@@ -90,11 +95,11 @@ class HomeAssistant(Extension):
         for node in new:
             self._devices[node] = device = self._new_device(node)
             self._publish(device.configs)
-        self._ids, self._known = ids, set(ids)
-        self._rows = [row_of[node] for node in self._devices]
+        self._ids, self._known = ids, present
+        self._rows = rows_in(ids, list(self._devices)).tolist()
         return new
 
-    def _update(self, node: str, solution: Solution, row: int, place: Mapping[str, Any]) -> None:
+    def _update(self, node: str, solution: Solution, row: int, place: Mapping) -> None:
         status, accuracy = str(solution.status[row]), round(float(solution.accuracy[row]), 2)
         present = status != "stale" and not isnan(accuracy)
         gist = place.get("zone"), place.get("floor"), present
@@ -102,7 +107,7 @@ class HomeAssistant(Extension):
         if gist == told and solution.t - at < BEAT_S:
             return
         self._told[node], device = (gist, solution.t), self._devices[node]
-        attributes: dict[str, Any] = {"status": status}
+        attributes: dict[str, JsonValue] = {"status": status}
         if "floor" in place:
             attributes["floor"] = place["floor"]
         if present:

@@ -3,7 +3,7 @@
 from pydantic_core import from_json
 
 from localizer.extensions.home.keys import hide_keys, matcher
-from localizer.extensions.interface import Extension, Host
+from localizer.extensions.interface import Extension, RangeSink
 from localizer.io.settings.extensions import EspresenseSettings
 
 _RECEIVER = "node:"  # how one receiver is named when another hears it
@@ -25,7 +25,7 @@ class Espresense(Extension):
         self.subscriptions = [f"{settings.prefix}/devices/+/+"]
         self._wanted = matcher(settings.devices)
 
-    def start(self, host: Host) -> None:
+    def start(self, host: RangeSink) -> None:
         self._host = host
 
     def on_message(self, topic: str, payload: bytes, retained: bool) -> None:
@@ -44,4 +44,5 @@ class Espresense(Extension):
             return self._host.reject("malformed_espresense")
         # `var` is left out: it shows the jitter of 15 s of packets, not the steady error of a wall.
         if distance is not None:
-            self._host.add_range(receiver, heard, distance, signal_strength=True)
+            entry = {"target": heard, "range": distance, "signal_strength": True}
+            self._host.add_range(receiver, entry)

@@ -2,7 +2,6 @@
 
 import io
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
@@ -51,7 +50,7 @@ class MapLayout:
         )
         return file.getvalue()
 
-    def _add_plan(self, plan: PlanSettings | None) -> dict[str, Any] | None:
+    def _add_plan(self, plan: PlanSettings | None) -> dict[str, object] | None:
         if plan is None:
             return None
         try:

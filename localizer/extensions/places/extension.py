@@ -4,12 +4,15 @@ import logging
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Literal, NamedTuple
 
+from pydantic import BaseModel, JsonValue
 from pydantic_core import to_json
 
+from localizer.base.rows import rows_in
 from localizer.engine.solution import Solution
 from localizer.extensions.interface import Extension, Host
+from localizer.extensions.places.hysteresis import NOWHERE
 from localizer.extensions.places.whereabouts import Whereabouts
 from localizer.io.settings import Settings
 
@@ -18,22 +21,33 @@ log = logging.getLogger(__name__)
 MAX_UNSENT_EVENTS = 100_000
 
 
+class ZoneEvent(NamedTuple):
+    id: str
+    event: Literal["enter", "leave"]
+    zone: str
+
+
+class _SavedPlaces(BaseModel):
+    zones: dict[str, list[str]]  # by node, innermost first
+    floors: dict[str, str]
+
+
 class Places(Extension):
+    """`follow` and `position_fields` need no host, so `solve` and `replay` use them too."""
+
     name = "places"
 
     def __init__(self, settings: Settings) -> None:
         self.whereabouts = Whereabouts(settings)
-        self._inside: dict[str, Sequence[str]] = {}  # the zones last announced, innermost first
+        self._inside: dict[str, list[str]] = {}  # the zones last announced, innermost first
         self._unsent: deque[bytes] = deque(maxlen=MAX_UNSENT_EVENTS)
-        self._recheck: Iterable[str] = ()  # nodes to announce, though nothing else has changed
-        self._saved: Mapping[str, Any] = {}
+        self._saved: _SavedPlaces | None = None
         self._names_around = cache(self._list_names_around)
         self._warned = False
 
-    def restore(self, state: Any) -> None:
-        self._saved = state
-        self._inside = dict(state["zones"])
-        self._recheck = list(self._inside)
+    def restore(self, state: JsonValue) -> None:
+        self._saved = _SavedPlaces.model_validate(state)
+        self._inside = dict(self._saved.zones)
 
     def start(self, host: Host) -> None:
         self._host = host
@@ -41,27 +55,35 @@ class Places(Extension):
     def on_connect(self) -> None:
         self._send_events()
 
-    def forget(self, node_ids: Sequence[str]) -> None:
-        self._recheck = [*self._recheck, *(node for node in node_ids if node in self._inside)]
-
     def after_cycle(self, solution: Solution, now: float) -> Iterable[str]:
-        where = self.whereabouts
-        if self._saved:
-            self._resume(solution)
-        changed = {solution.ids[row]: row for row in where.update(solution).tolist()}
-        for node, row in changed.items():
-            self._announce(node, int(where.zones[row]), now)
-        if self._recheck:
-            zone_of = dict(zip(solution.ids, where.zones.tolist(), strict=True))
-            for node in self._recheck:
-                self._announce(node, zone_of.get(node, -1), now)
-            self._recheck = ()
+        changed, events = self.follow(solution)
+        self._unsent.extend(
+            to_json({"id": node, "t": round(now, 3), "event": event, "zone": zone})
+            for node, event, zone in events
+        )
         self._send_events()
+        return changed
+
+    def follow(self, solution: Solution) -> tuple[list[str], list[ZoneEvent]]:
+        """Take in a cycle. Return the ids whose zone or floor has changed, and the events."""
+        where = self.whereabouts
+        # These may have events though their zone has not changed in this cycle.
+        recheck = [node for node in solution.forgotten if node in self._inside]
+        if self._saved:
+            recheck = list(self._inside)
+            self._resume(solution, self._saved)
+            self._saved = None
+        rows = where.update(solution).tolist()
+        changed = [solution.ids[row] for row in rows]
+        rows += rows_in(solution.ids, recheck).tolist()
+        events = []
+        for node, row in zip(changed + recheck, rows, strict=True):
+            events += self._move(node, int(where.zones[row]) if row >= 0 else NOWHERE)
         if solution.frame == "relative" and solution.link_count and not self._warned:
             self._warned = "located" in solution.status
             if self._warned:
                 log.warning("Zones and floors need anchors: the frame is relative, not theirs.")
-        return changed
+        return changed, events
 
     def position_fields(self, solution: Solution, rows: Sequence[int]) -> Sequence[Mapping]:
         where = self.whereabouts
@@ -75,43 +97,37 @@ class Places(Extension):
                     field[key] = names[number] if number >= 0 else None
         return fields
 
-    def save(self) -> Any:
+    def save(self) -> JsonValue:
         where = self.whereabouts
         floors = zip(where.ids, where.floors.tolist(), strict=True)
-        return {
-            "zones": self._inside,
-            "floors": {node: where.floor_names[floor] for node, floor in floors if floor >= 0},
-        }
+        names = {node: where.floor_names[floor] for node, floor in floors if floor >= 0}
+        return _SavedPlaces(zones=self._inside, floors=names).model_dump()
 
-    def _resume(self, solution: Solution) -> None:
+    def _resume(self, solution: Solution, saved: _SavedPlaces) -> None:
         """Hold the saved zones and floors, so that a restart moves nobody across a border."""
-        where, saved, self._saved = self.whereabouts, self._saved, {}
+        where = self.whereabouts
         where.align(solution.ids)
-        zones = {node: names[0] for node, names in saved["zones"].items()}
+        zones = {node: names[0] for node, names in saved.zones.items()}
         for held, names, by_node in (
             (where.zones, where.zone_names, zones),
-            (where.floors, where.floor_names, saved["floors"]),
+            (where.floors, where.floor_names, saved.floors),
         ):
             numbers = {name: number for number, name in enumerate(names)}
             for row, node in enumerate(solution.ids):
                 if node in by_node and by_node[node] in numbers:
                     held[row] = numbers[by_node[node]]
 
-    def _list_names_around(self, zone: int) -> Sequence[str]:
+    def _list_names_around(self, zone: int) -> list[str]:
         where = self.whereabouts
         around = [zone, *where.outlines.around(zone)] if where.outlines and zone >= 0 else []
         return list(dict.fromkeys(where.zone_names[each] for each in around))
 
-    def _announce(self, node: str, zone: int, now: float) -> None:
-        before, after = self._inside.pop(node, ()), self._names_around(zone)
+    def _move(self, node: str, zone: int) -> list[ZoneEvent]:
+        before, after = self._inside.pop(node, []), self._names_around(zone)
         if after:
             self._inside[node] = after
-        events = [("leave", name) for name in before if name not in after]
-        events += [("enter", name) for name in reversed(after) if name not in before]
-        self._unsent.extend(
-            to_json({"id": node, "t": round(now, 3), "event": event, "zone": name})
-            for event, name in events
-        )
+        left = [ZoneEvent(node, "leave", name) for name in before if name not in after]
+        return left + [ZoneEvent(node, "enter", name) for name in after[::-1] if name not in before]
 
     def _send_events(self) -> None:
         while self._unsent and self._host.publish(self._host.topics.events, self._unsent[0]):

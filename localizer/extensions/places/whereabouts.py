@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.rows import rows_in
 from localizer.engine.solution import RADIUS_95, Solution
 from localizer.extensions.places.hysteresis import NOWHERE, UNDECIDED, settle, undecided
 from localizer.extensions.places.outlines import Outlines
@@ -57,12 +58,8 @@ class Whereabouts:
         """Take on the rows of `ids`, keeping what is known of each node."""
         if ids is self.ids:
             return
-        if ids[: len(self.ids)] == self.ids:
-            old = new = np.arange(len(self.ids))
-        else:
-            row_of = {node: row for row, node in enumerate(ids)}
-            rows = np.array([row_of.get(node, -1) for node in self.ids])
-            old, new = np.flatnonzero(rows >= 0), rows[rows >= 0]
+        rows = rows_in(ids, self.ids)
+        old, new = np.flatnonzero(rows >= 0), rows[rows >= 0]
         zones, floors = undecided(len(ids)), undecided(len(ids))
         zones[new], floors[new] = self._zones[old], self._floors[old]
         self.ids, self._zones, self._floors = ids, zones, floors

@@ -7,10 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import serial
 
 from localizer.base.errors import InputError
-from localizer.io.devices.formats import FORMATS, Reading
+from localizer.base.rangelog import RangeLog
+from localizer.io.devices.formats import FORMATS, Row
 
 MAX_LINE_BYTES = 4096
 _POLL_S = 0.2
@@ -36,7 +38,7 @@ class Board:
         except (OSError, ValueError) as error:
             raise InputError(f"{port}: cannot be opened: {_explain(error)}") from None
 
-    def readings(self, stop: threading.Event) -> Iterator[list[Reading]]:
+    def readings(self, stop: threading.Event) -> Iterator[RangeLog]:
         """Yield each line's ranges until `stop` is set."""
         while not stop.is_set():
             try:
@@ -57,7 +59,7 @@ class Board:
             self._parse = self._format.new_parser()
             return
 
-    def _listen(self, stop: threading.Event) -> Iterator[list[Reading]]:
+    def _listen(self, stop: threading.Event) -> Iterator[RangeLog]:
         wake_at = time.monotonic() + _FIRST_LISTEN_S
         pending = b""
         while not stop.is_set():
@@ -66,14 +68,14 @@ class Board:
             pending = pending[: MAX_LINE_BYTES + 1]
             for line in lines:
                 text = line[: MAX_LINE_BYTES + 1].decode("ascii", "replace").strip()
-                readings = self._parse(text, self._id) if len(line) <= MAX_LINE_BYTES else None
+                rows = self._parse(text, self._id) if len(line) <= MAX_LINE_BYTES else None
                 self._last_line = text or self._last_line
-                if readings is not None:
+                if rows is not None:
                     wake_at, self._hint_at = time.monotonic() + _SILENCE_S, float("inf")
                 elif self._format.sign in text:
                     self.damaged += 1
-                if readings:
-                    yield readings
+                if rows:
+                    yield _as_log(rows)
             if self._format.command and time.monotonic() > wake_at:
                 self._wake(self._format.command, stop)
                 wake_at = time.monotonic() + _SILENCE_S
@@ -98,6 +100,12 @@ class Board:
             f"No {self._format_name} line yet; the last was {line[:80]!a}. "
             "Check --format and --baud, and that other boards are in reach."
         )
+
+
+def _as_log(rows: list[Row]) -> RangeLog:
+    sources, targets, ranges = zip(*rows, strict=True)
+    now = np.full(len(rows), time.time())
+    return RangeLog(t=now, sources=list(sources), targets=list(targets), ranges=np.array(ranges))
 
 
 def _explain(error: Exception) -> str:

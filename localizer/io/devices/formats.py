@@ -7,17 +7,12 @@ parser takes a line only if all of it has the right shape, down to the number of
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
-
-class Reading(NamedTuple):
-    source: str
-    target: str
-    range: float
-
-
+# A source, a target and a range. `Board` makes a RangeLog of them: `--help` imports this module,
+# so it must do without numpy.
+Row = tuple[str, str, float]
 # Given a line and the id of the board that printed it. None means that the line is not whole.
-Parser = Callable[[str, str], list[Reading] | None]
+Parser = Callable[[str, str], list[Row] | None]
 
 _FIXED = r"-?\d+\.\d\d"
 _XYZ = ",".join([rf"(?:{_FIXED}|-?nan)"] * 3)
@@ -26,7 +21,7 @@ _LES_ITEM = rf"([0-9A-F]{{4}})\[{_XYZ}\]=({_FIXED})"
 _LINK_ITEM = r'\{"A":"([0-9A-F]{1,4})","R":"(-?\d+\.\d)"\}'
 
 
-def parse_lec(line: str, board: str) -> list[Reading] | None:
+def parse_lec(line: str, board: str) -> list[Row] | None:
     """`DIST,1,AN0,0B41,0.00,0.00,2.00,3.74[,POS,2.33,2.70,1.00,72]`"""
     whole = re.fullmatch(rf"(?:dwm> )*DIST,(\d+)(?:{_LEC_ITEM})*(?:,POS,{_XYZ},\d+)?", line)
     items = re.findall(_LEC_ITEM, line)
@@ -35,7 +30,7 @@ def parse_lec(line: str, board: str) -> list[Reading] | None:
     return _positive(board, items)
 
 
-def parse_les(line: str, board: str) -> list[Reading] | None:
+def parse_les(line: str, board: str) -> list[Row] | None:
     """`0B41[0.00,0.00,2.00]=3.74 7C2E[6.00,0.00,2.00]=4.69[ le_us=2576 est[2.33,2.70,1.00,72]]`"""
     estimate = rf"le_us=\d+ +est\[{_XYZ},\d+\]"
     if not re.fullmatch(rf"(?:dwm> )*(?:{_LES_ITEM}(?: +|$))+(?:{estimate})?", line):
@@ -43,15 +38,15 @@ def parse_les(line: str, board: str) -> list[Reading] | None:
     return _positive(board, re.findall(_LES_ITEM, line))
 
 
-def _positive(board: str, items: list[tuple[str, str]]) -> list[Reading]:
-    return [Reading(board, peer, float(metres)) for peer, metres in items if float(metres) > 0]
+def _positive(board: str, items: list[tuple[str, str]]) -> list[Row]:
+    return [(board, peer, float(metres)) for peer, metres in items if float(metres) > 0]
 
 
-def parse_dw1000(line: str, board: str) -> list[Reading] | None:
+def parse_dw1000(line: str, board: str) -> list[Row] | None:
     """`from: A3F\\t Range: 4.27 m\\t RX power: -71.85 dBm`"""
     power = rf"\s+RX power: (?:{_FIXED}|-?inf|nan|ovf) dBm"
     whole = re.fullmatch(rf"from: ([0-9A-F]{{1,4}})\s+Range: ({_FIXED}) m(?:{power})?", line)
-    return [Reading(board, whole[1], float(whole[2]))] if whole else None
+    return [(board, whole[1], float(whole[2]))] if whole else None
 
 
 class MakerfabsLinks:
@@ -65,12 +60,12 @@ class MakerfabsLinks:
     def __init__(self) -> None:
         self._reports: dict[str, int] = {}
 
-    def __call__(self, line: str, board: str) -> list[Reading] | None:
+    def __call__(self, line: str, board: str) -> list[Row] | None:
         if not re.fullmatch(rf'\{{"links":\[(?:{_LINK_ITEM}(?:,{_LINK_ITEM})*)?\]\}}', line):
             return None
-        readings = _positive(board, re.findall(_LINK_ITEM, line))
-        self._reports = {r.target: self._reports.get(r.target, 0) + 1 for r in readings}
-        return [r for r in readings if self._reports[r.target] > self.SETTLING_REPORTS]
+        rows = _positive(board, re.findall(_LINK_ITEM, line))
+        self._reports = {peer: self._reports.get(peer, 0) + 1 for _, peer, _ in rows}
+        return [row for row in rows if self._reports[row[1]] > self.SETTLING_REPORTS]
 
 
 class MaUwb:
@@ -84,7 +79,7 @@ class MaUwb:
     def __init__(self) -> None:
         self._last: dict[int, str] = {}  # each tag's latest seq
 
-    def __call__(self, line: str, board: str) -> list[Reading] | None:
+    def __call__(self, line: str, board: str) -> list[Row] | None:
         if not re.fullmatch(rf"AT\+RANGE={self._FIELD}(?:,{self._FIELD})*", line):
             return None
         pairs = re.findall(self._FIELD, line)
@@ -104,7 +99,7 @@ class MaUwb:
             return []
         self._last[tag] = seq
         return [
-            Reading(f"tag{tag}", f"anchor{anchors[slot]}", centimetres[slot] / 100)
+            (f"tag{tag}", f"anchor{anchors[slot]}", centimetres[slot] / 100)
             for slot in range(8)
             if mask >> slot & 1 and centimetres[slot] > 0 and anchors[slot] >= 0
         ]

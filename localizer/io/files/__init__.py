@@ -1,11 +1,13 @@
 """Range, anchor and position files, as CSV."""
 
+from localizer.base.rangelog import RangeLog
 from localizer.io.files.anchors import Anchors, read_anchors, write_anchors
-from localizer.io.files.positions import PositionWriter
-from localizer.io.files.ranges import RangeLog, RangeWriter, read_ranges
+from localizer.io.files.positions import EventWriter, PositionWriter
+from localizer.io.files.ranges import RangeWriter, read_ranges
 
 __all__ = [
     "Anchors",
+    "EventWriter",
     "PositionWriter",
     "RangeLog",
     "RangeWriter",

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import numpy as np
 
-from localizer.base.arrays import Floats
+from localizer.base.arrays import Bools, Floats
 from localizer.base.ids import id_problem
 from localizer.io.files.table import Block
 
@@ -26,7 +26,10 @@ _SURELY_DECIMAL = {
     for mark in ".,"
 }
 _ONE_MARK = "Save the file with one decimal mark, best a point, and no mark between thousands."
-_NUMERIC = ("t", "range", "sigma", "x", "y", "z", "accuracy")
+_YES_OR_NO = {"true": True, "yes": True, "false": False, "no": False} | dict.fromkeys(
+    _NO_VALUE, False
+)
+_NUMERIC = ("t", "range", "rssi", "sigma", "x", "y", "z", "accuracy")
 
 
 def read_ids(block: Block, name: str, known: dict[str, str]) -> list[str]:
@@ -56,6 +59,23 @@ def read_numbers(block: Block) -> dict[str, Floats]:
     if any("," in "".join(cells) for cells in columns.values()):
         marks = _decimal_marks(columns.values(), block.header.separator)
     return {name: _column(block, name, marks) for name in columns}
+
+
+def read_flags(block: Block, name: str) -> Bools:
+    """Return a column of true and false, which may be absent. Of the numbers, only 1 is true."""
+    if name not in block.columns:
+        return np.zeros(len(block.lines), bool)
+    cells, flags = block.columns[name], {}
+    for cell in dict.fromkeys(cells):
+        word = cell.strip().casefold()
+        try:
+            flags[cell] = (
+                _YES_OR_NO[word] if word in _YES_OR_NO else float(word.replace(",", ".")) == 1
+            )
+        except ValueError:
+            problem = f"{name} is {cell.strip()[:40]!r}. Write 1 or true, or else 0 or nothing."
+            raise block.error(cells.index(cell), problem) from None
+    return np.fromiter(map(flags.__getitem__, cells), bool, len(cells))
 
 
 def _decimal_marks(columns: Iterable[list[str]], separator: str) -> set[str]:
@@ -103,7 +123,8 @@ def _value(cell: str, name: str, marks: set[str], factor: float) -> float:
     except ValueError:
         if name == "t":
             return _date(cell)
-        raise ValueError("which is not a number. Write metres, such as 4.21.") from None
+        example = "dBm, such as -67" if name == "rssi" else "metres, such as 4.21"
+        raise ValueError(f"which is not a number. Write {example}.") from None
 
 
 def _date(cell: str) -> float:
@@ -117,12 +138,12 @@ def _date(cell: str) -> float:
 
 
 class IdCells(dict[str, str]):
-    """Maps an id to the cell that stands for it."""
+    """Maps an id, or another name that a user chose, to the cell that stands for it."""
 
     def __missing__(self, node_id: str) -> str:
         cell = f"'{node_id}" if _FORMULA.match(node_id) else node_id
         # Spreadsheets in many countries split a row at semicolons too.
-        if re.search('[,;"]', cell):
+        if re.search('[,;"\r\n]', cell):
             cell = '"' + cell.replace('"', '""') + '"'
         self[node_id] = cell
         return cell

@@ -1,5 +1,6 @@
-"""Results: `[t,]id,status,x,y[,z],accuracy`."""
+"""Results: positions as `[t,]id,status,x,y[,z],accuracy` and more, and zone events."""
 
+from collections.abc import Mapping, Sequence
 from typing import TextIO
 
 import numpy as np
@@ -7,17 +8,29 @@ import numpy as np
 from localizer.engine.solution import Solution
 from localizer.io.files import cells
 
+_PLACES = ("zone", "floor")
+
 
 class PositionWriter:
-    """Writes a row per node for each solution, with a leading `t` if `timed`."""
+    """Writes a row per node for each solution.
 
-    def __init__(self, file: TextIO, dim: int, *, timed: bool = False) -> None:
-        self._file, self._timed = file, timed
+    `timed` adds a leading `t` and each node's motion, and `places` its zone and floor.
+    """
+
+    def __init__(
+        self, file: TextIO, dim: int, *, timed: bool = False, places: bool = False
+    ) -> None:
+        self._file, self._timed, self._places = file, timed, _PLACES * places
         self._ids: list[str] = []
         self._id_cells: list[str] = []
-        file.write("t," * timed + ",".join(["id", "status", *"xyz"[:dim], "accuracy"]) + "\n")
+        self._name_cells = cells.IdCells()
+        names = ["id", "status", *"xyz"[:dim], "accuracy"]
+        if timed:
+            names = ["t", *names, "moving", *("vx", "vy", "vz")[:dim]]
+        file.write(",".join([*names, *self._places]) + "\n")
 
-    def write(self, solution: Solution) -> None:
+    def write(self, solution: Solution, places: Sequence[Mapping[str, str | None]] = ()) -> None:
+        """`places` has each row's zone and floor, under the keys of a position message."""
         if solution.ids is not self._ids:
             self._ids = solution.ids
             self._id_cells = list(map(cells.IdCells().__getitem__, solution.ids))
@@ -29,4 +42,25 @@ class PositionWriter:
         ]
         if self._timed:
             columns.insert(0, cells.time_cells(np.array([solution.t])) * len(solution.ids))
+            columns.append(["true" if moving else "false" for moving in solution.moving.tolist()])
+            placed = ~np.isnan(solution.positions[:, 0])
+            columns += map(cells.number_cells, np.where(placed, solution.velocities.T, np.nan))
+        for key in self._places:
+            columns.append([self._name_cells[place.get(key) or ""] for place in places])
         cells.write_rows(self._file, columns)
+
+
+class EventWriter:
+    """Writes zone events."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        file.write("t,id,event,zone\n")
+
+    def write(self, t: float, events: Sequence[tuple[str, str, str]]) -> None:
+        """Write one cycle's events, each an id, `enter` or `leave`, and a zone."""
+        if events:
+            cell = cells.IdCells().__getitem__
+            times = cells.time_cells(np.array([t])) * len(events)
+            names = [map(cell, column) for column in zip(*events, strict=True)]
+            cells.write_rows(self._file, [times, *names])

@@ -1,60 +1,22 @@
-"""Range logs: `t,source,target,range[,sigma]`."""
+"""Range logs: `t,source,target,range[,sigma][,signal_strength]`, with `rssi` for `range`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
-from localizer.base.arrays import Floats, Ints
+from localizer.base.arrays import Bools, Floats
 from localizer.base.errors import InputError
 from localizer.base.limits import MAX_RANGE_M, MIN_RANGE_M
+from localizer.base.rangelog import RangeLog
+from localizer.base.rssi import MAX_RSSI_DBM, MIN_RSSI_DBM, range_from_rssi
 from localizer.io.files import cells
-from localizer.io.files.table import BLOCK_ROWS, read_blocks
+from localizer.io.files.table import BLOCK_ROWS, Block, read_blocks
 
 MAX_RANGE_ROWS = 20_000_000
 MAX_TIME_S = 1e11  # the year 5138: anything later is Unix time in a smaller unit
 _DAY_NUMBERS = 36_526, 73_051  # of the years 2000 and 2100
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class RangeLog:
-    """Measured ranges, one row each."""
-
-    t: Floats
-    sources: list[str]
-    targets: list[str]
-    ranges: Floats
-    sigma: Floats | None = None  # NaN where a row has none
-    skipped: int = 0  # rows of the file with an impossible range or none
-
-    def __len__(self) -> int:
-        return len(self.ranges)
-
-    def __getitem__(self, rows: slice | Ints) -> "RangeLog":
-        def pick(ids: list[str]) -> list[str]:
-            if isinstance(rows, slice):
-                return ids[rows]
-            return list(map(ids.__getitem__, rows.tolist()))
-
-        return RangeLog(
-            t=self.t[rows],
-            sources=pick(self.sources),
-            targets=pick(self.targets),
-            ranges=self.ranges[rows],
-            sigma=None if self.sigma is None else self.sigma[rows],
-            skipped=self.skipped,
-        )
-
-    def in_time_order(self) -> "RangeLog":
-        """Return the rows by time. Those of one moment keep their order."""
-        if np.all(self.t[1:] >= self.t[:-1]):
-            return self
-        return self[np.argsort(self.t, kind="stable")]
-
-    def batches(self, size: int) -> Iterator["RangeLog"]:
-        return (self[start : start + size] for start in range(0, len(self), size))
 
 
 def _are_day_numbers(t: Floats) -> bool:
@@ -64,10 +26,28 @@ def _are_day_numbers(t: Floats) -> bool:
     return bool(np.median(np.diff(np.unique(t))) < 1e-3)
 
 
-def read_ranges(path: Path | str, *, timed: bool = True) -> RangeLog:
+def _read_numbers(block: Block) -> tuple[dict[str, Floats], Bools]:
+    """Return the numbers, with each rssi that counts as a range, and the signal-strength rows."""
+    columns = dict(block.columns)
+    # Where a row has a range, its rssi is only a note, and may hold anything.
+    notes = columns.pop("rssi", None) if "range" in columns else None
+    numbers = cells.read_numbers(replace(block, columns=columns))
+    ranges = numbers.setdefault("range", np.full(len(block.lines), np.nan))
+    if notes and (absent := np.isnan(ranges)).any():
+        columns["rssi"] = [cell * use for cell, use in zip(notes, absent.tolist(), strict=True)]
+        numbers["rssi"] = cells.read_numbers(replace(block, columns=columns))["rssi"]
+    marks = cells.read_flags(block, "signal_strength")
+    if (rssi := numbers.pop("rssi", None)) is not None:
+        heard = (rssi >= MIN_RSSI_DBM) & (rssi < MAX_RSSI_DBM)
+        ranges[heard], marks[heard] = range_from_rssi(rssi[heard]), True
+    return numbers, marks
+
+
+def read_ranges(path: Path | str, *, timed: bool = True, signal_strength: bool = False) -> RangeLog:
     """Read a range log, or raise InputError.
 
     With `timed`, every row needs a `t`. Without, that column is not looked at, and `t` is 0.
+    `signal_strength` marks every row so, whatever the file says.
     """
     path = Path(path)
     required = ("t",) * timed + ("source", "target", "range")
@@ -75,10 +55,12 @@ def read_ranges(path: Path | str, *, timed: bool = True) -> RangeLog:
     targets: list[str] = []
     parts: dict[str, list[Floats]] = {"t": [], "range": [], "sigma": []}
     known: dict[str, str] = {}
-    for block in read_blocks(path, required, ("sigma",), MAX_RANGE_ROWS):
+    marks: list[Bools] = []
+    for block in read_blocks(path, required, ("sigma", "rssi", "signal_strength"), MAX_RANGE_ROWS):
         sources += cells.read_ids(block, "source", known)
         targets += cells.read_ids(block, "target", known)
-        numbers = cells.read_numbers(block)
+        numbers, marked = _read_numbers(block)
+        marks.append(marked | signal_strength)
         if timed and (bad := np.flatnonzero(~(np.abs(numbers["t"]) < MAX_TIME_S))).size:
             raise block.error(
                 bad[0],
@@ -102,6 +84,7 @@ def read_ranges(path: Path | str, *, timed: bool = True) -> RangeLog:
         targets=targets,
         ranges=ranges,
         sigma=None if np.isnan(sigma).all() else sigma,
+        signal_strength=np.concatenate(marks),
         skipped=len(ranges) - len(possible),
     )
     if timed and _are_day_numbers(log.t):
@@ -113,12 +96,12 @@ def read_ranges(path: Path | str, *, timed: bool = True) -> RangeLog:
 
 
 class RangeWriter:
-    """Writes a range log, a batch at a time."""
+    """Writes a range log, a batch at a time. `every_column` adds the two optional ones."""
 
-    def __init__(self, file: TextIO, *, sigma: bool = False, header: bool = True) -> None:
-        self._file, self._sigma = file, sigma
+    def __init__(self, file: TextIO, *, every_column: bool = False, header: bool = True) -> None:
+        self._file, self._every_column = file, every_column
         if header:
-            file.write("t,source,target,range" + ",sigma" * sigma + "\n")
+            file.write("t,source,target,range" + ",sigma,signal_strength" * every_column + "\n")
 
     def write(self, log: RangeLog) -> None:
         cell = cells.IdCells().__getitem__
@@ -129,7 +112,8 @@ class RangeWriter:
                 list(map(cell, batch.targets)),
                 cells.number_cells(batch.ranges),
             ]
-            if self._sigma:
+            if self._every_column:
                 given = np.full(len(batch), np.nan) if batch.sigma is None else batch.sigma
                 columns.append(cells.number_cells(given))
+                columns.append(np.where(batch.signal_strength, "1", "0").tolist())
             cells.write_rows(self._file, columns)

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
@@ -19,11 +19,12 @@ BLOCK_ROWS = 4096  # few enough to stay in the processor's cache
 
 _SEPARATORS = ",;\t| "
 _SYNONYMS = {"time": "t", "timestamp": "t", "distance": "range", "height": "z"}
+_STAND_INS = {"range": "rssi"}  # a required column, and another that will do instead
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 _METRES |= dict.fromkeys(("metres", "meters"), 1.0) | {"feet": 0.3048}
 _SECONDS = {"s": 1.0, "seconds": 1.0, "ms": 0.001, "utc": 1.0}
 _UNITS = {"t": _SECONDS} | dict.fromkeys(("range", "sigma", "x", "y", "z", "accuracy"), _METRES)
-_WITH_UNIT = re.compile(rf"(\w+?)(?:\s*[(\[](.*)[)\]]|[ _]({'|'.join(_METRES | _SECONDS)}))")
+_WITH_UNIT = re.compile(rf"(\w+?)(?:\s*[(\[](.*)[)\]]|[ _]({'|'.join(_METRES | _SECONDS)}|dbm))")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,7 @@ def read_blocks(
         # Bytes that are not UTF-8 are refused where they matter, with their line: in an id.
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             header = _find_header(path, file, required, optional)
-            yield from _blocks(path, file, header, required, max_rows)
+            yield from _blocks(path, file, header, _in_use(required, header.columns), max_rows)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
 
@@ -74,7 +75,7 @@ def _find_header(
         for separator in _SEPARATORS:
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
             names = _names_and_units(cells)
-            missing = [name for name in required if name not in dict(names)]
+            missing = [name for name in _in_use(required, dict(names)) if name not in dict(names)]
             # Among words split at spaces, a title could pass for a header.
             if separator == " " and dict(names).keys() - {*required, *optional, ""}:
                 continue
@@ -87,15 +88,24 @@ def _find_header(
                 nearest = line, missing
     line, missing = nearest
     example = ",".join(required)
+    instead = "".join(f", or {_STAND_INS[n]} for {n}" for n in missing if n in _STAND_INS)
     if len(missing) < len(required):
         raise InputError(
             f"{path}:{line}: the header has no column {' or '.join(map(repr, missing))}. "
-            f"It needs {example}."
+            f"It needs {example}{instead}."
         )
     raise InputError(
         f"{path}:1: found no header. Save the file as CSV in UTF-8, with {example} as its "
         "first row."
     )
+
+
+def _in_use(required: Sequence[str], found: Container[str]) -> list[str]:
+    """Return the required columns, with a stand-in for each that is absent and has one."""
+    return [
+        _STAND_INS[name] if name not in found and _STAND_INS.get(name, name) in found else name
+        for name in required
+    ]
 
 
 def _names_and_units(cells: list[str]) -> list[tuple[str, str]]:

@@ -2,46 +2,35 @@
 
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from math import inf, nan
 
+import numpy as np
 from pydantic_core import from_json
 
 from localizer.base.ids import id_key, id_problem
 from localizer.base.limits import MAX_ID_LENGTH, MAX_RANGE_M, MIN_RANGE_M
+from localizer.base.rangelog import RangeLog
+from localizer.base.rssi import MAX_RSSI_DBM, MIN_RSSI_DBM, range_from_rssi
 from localizer.io.mqtt.packets import MAX_PAYLOAD_BYTES
 
 MAX_BATCH = 20_000
-CLOCK_TOLERANCE_S = 30.0  # a node's own `t` is believed within this of the arrival time
 
 REASONS = {
     "retained": "a retained range is old news; publish ranges without the retain flag",
     "too_large": f"the payload is over {MAX_PAYLOAD_BYTES >> 20} MiB",
     "batch_too_long": f"the batch holds over {MAX_BATCH} ranges",
     "malformed": 'it is not JSON of the form {"target": "a1", "range": 4.21}',
+    "malformed_espresense": 'it is not JSON of the form {"distance": 4.21}',
     "bad_id": f"an id is empty, over {MAX_ID_LENGTH} characters, or holds / + # or a control code",
     "self_range": "source and target are the same node",
     "bad_range": f"the range is not from {MIN_RANGE_M:.0f} to {MAX_RANGE_M:.0f} m",
+    "bad_rssi": f"rssi is not from {MIN_RSSI_DBM:.0f} dBm to below {MAX_RSSI_DBM:.0f}",
     "bad_sigma": f"sigma is not from 0 to {MAX_RANGE_M:.0f} m",
 }
 
 _NUMBERS = (float, int)  # matched by exact type, since true and false are ints too
 _KNOWN_IDS = 50_000
-_NONE_GIVEN = (None, nan, nan)
-
-
-@dataclass(eq=False)
-class Ranges:
-    """Well-formed ranges, a column per field. A sigma or time that was not given is NaN."""
-
-    sources: list[str] = field(default_factory=list)
-    targets: list[str] = field(default_factory=list)
-    ranges: "array[float]" = field(default_factory=lambda: array("d"))
-    sigmas: "array[float]" = field(default_factory=lambda: array("d"))
-    times: "array[float]" = field(default_factory=lambda: array("d"))  # Unix, by the node's clock
-
-    def __len__(self) -> int:
-        return len(self.sources)
+_NONE_GIVEN = (None, nan, nan, False)
 
 
 class RangeParser:
@@ -49,6 +38,9 @@ class RangeParser:
 
     `reject(reason, source)` hears of each message or entry dropped. It is given None for a source
     that is itself bad. `rewrite_id` sees every id before anything else does.
+
+    Rows join the end of the columns and leave from their start. So while one thread parses,
+    another may `take` as many as it knows to be complete.
     """
 
     def __init__(
@@ -59,12 +51,28 @@ class RangeParser:
         self._reject = reject
         self._rewrite_id = rewrite_id
         self._known: dict[str, tuple[str, str]] = {}  # as sent -> as passed on, as compared
-        self._found = Ranges()
+        self._sources: list[str] = []
+        self._targets: list[str] = []
+        self._ranges, self._sigmas, self._times = array("d"), array("d"), array("d")
+        self._marks = bytearray()  # 1 for signal strength
 
-    def take(self) -> Ranges:
-        """Return the ranges found since the last call."""
-        found, self._found = self._found, Ranges()
-        return found
+    def __len__(self) -> int:
+        return len(self._marks)
+
+    def take(self, count: int | None = None) -> RangeLog:
+        """Remove the oldest `count` ranges, or all. `t` is the sender's Unix time, or NaN."""
+        rows = slice(len(self) if count is None else count)
+        log = RangeLog(
+            t=np.frombuffer(self._times[rows]),
+            sources=self._sources[rows],
+            targets=self._targets[rows],
+            ranges=np.frombuffer(self._ranges[rows]),
+            sigma=np.frombuffer(self._sigmas[rows]),
+            signal_strength=np.frombuffer(self._marks[rows], np.bool_),
+        )
+        del self._sources[rows], self._targets[rows], self._marks[rows]
+        del self._ranges[rows], self._sigmas[rows], self._times[rows]
+        return log
 
     def parse(self, source: str, payload: bytes | None, retained: bool = False) -> None:
         """Read one message. `source` is the topic's last level."""
@@ -85,36 +93,45 @@ class RangeParser:
 
     def add(self, source: str, entries: list) -> None:
         """Check and keep decoded entries, each a dict as in a message."""
-        known, found, reject = self._known, self._found, self._reject
+        known, reject = self._known, self._reject
         origin = known.get(source) or self._learn(source)
         if origin is None:
             return reject("bad_id", None)
         source, source_key = origin
         for entry in entries:
             try:
-                target, distance = entry["target"], entry["range"]
+                target, distance = entry["target"], entry.get("range")
                 peer = known.get(target) or self._learn(target)
             except (KeyError, TypeError):
                 reject("malformed", source)
                 continue
             if type(distance) not in _NUMBERS:
-                reject("malformed", source)
-            elif not MIN_RANGE_M <= distance <= MAX_RANGE_M:
+                rssi = entry.get("rssi")
+                if distance is not None or type(rssi) not in _NUMBERS:
+                    reject("malformed", source)
+                    continue
+                if not MIN_RSSI_DBM <= rssi < MAX_RSSI_DBM:
+                    reject("bad_rssi", source)
+                    continue
+                distance = range_from_rssi(rssi)
+                entry = {**entry, "signal_strength": True}
+            if not MIN_RANGE_M <= distance <= MAX_RANGE_M:
                 reject("bad_range", source)
             elif peer is None:
                 reject("bad_id", source)
             elif peer[1] == source_key:
                 reject("self_range", source)
             else:
-                reason, sigma, t = _optional_fields(entry) if len(entry) > 2 else _NONE_GIVEN
+                reason, sigma, t, mark = _optional_fields(entry) if len(entry) > 2 else _NONE_GIVEN
                 if reason:
                     reject(reason, source)
                     continue
-                found.sources.append(source)
-                found.targets.append(peer[0])
-                found.ranges.append(distance)
-                found.sigmas.append(sigma)
-                found.times.append(t)
+                self._sources.append(source)
+                self._targets.append(peer[0])
+                self._ranges.append(distance)
+                self._sigmas.append(sigma)
+                self._times.append(t)
+                self._marks.append(mark)
 
     def _learn(self, node_id: object) -> tuple[str, str] | None:
         if type(node_id) is int and node_id.bit_length() <= 128:  # firmware numbers its nodes
@@ -136,13 +153,15 @@ class RangeParser:
         self._reject(reason, names[0] if names else None)
 
 
-def _optional_fields(entry: dict) -> tuple[str | None, float, float]:
+def _optional_fields(entry: dict) -> tuple[str | None, float, float, bool]:
+    """Return the reason to drop an entry, if any, and its sigma, time and signal-strength mark."""
     sigma, t = entry.get("sigma"), entry.get("t", 0)
     if sigma is None or sigma == 0:  # firmware writes 0 for "unknown"
         sigma = nan
     elif type(sigma) not in _NUMBERS or not 0 < sigma <= MAX_RANGE_M:
-        return "bad_sigma", nan, nan
+        return "bad_sigma", nan, nan, False
     if type(t) is float and not -inf < t < inf:
-        return "malformed", nan, nan
+        return "malformed", nan, nan, False
     # A time in another form is one more wrong clock: the range is stamped on arrival.
-    return None, sigma, t if type(t) in _NUMBERS and 0 < t < 1e18 else nan
+    t = t if type(t) in _NUMBERS and 0 < t < 1e18 else nan
+    return None, sigma, t, "signal_strength" in entry and entry["signal_strength"] == 1  # or true

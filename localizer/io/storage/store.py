@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 from pydantic_core import to_json
 
 from localizer.base.arrays import Array
@@ -34,7 +34,7 @@ class StateHeader(BaseModel):
     format: int = FORMAT
     sequence: int = 0  # counts saves, since the wall clock cannot be trusted to order them
     published: dict[str, float] = {}  # the `t` of each position topic
-    extensions: dict[str, Any] = {}
+    extensions: dict[str, JsonValue] = {}
 
 
 @dataclass(frozen=True, eq=False)
