@@ -40,3 +40,11 @@ def test_evidence_is_the_distance_past_the_border_in_margins():
     found, evidence = outlines.compare(points, margins, np.full(4, -1), np.array([0, 0, 0, -1]))
     assert found.tolist() == [-1, -1, -1, 0]
     assert evidence == pytest.approx([0.5, 2.5, 4.0, 0.5], abs=1e-4)
+
+
+def test_a_zone_may_go_around_a_courtyard_and_holds_only_what_lies_wholly_in_it():
+    outer, inner = box("", 0, 0, 9, 9)["polygon"], box("", 3, 3, 4, 4)["polygon"]
+    ring = [*outer, outer[0], inner[0], *inner[::-1]]
+    zones = [box("porch", 5, 0, 6, 1), box("lawn", 2, 2, 5, 5), {"name": "ring", "polygon": ring}]
+    outlines = Outlines([ZoneSettings(**zone) for zone in zones], [])
+    assert [outlines.around(zone) for zone in range(3)] == [[0, 2], [1], [2]]
