@@ -1,15 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NUMERICAL := $(wildcard $(addprefix tests/,edg engine geometry estimate model network tracking))
+# The kernels are compiled once, before the workers start.
+WARM_UP := $(BIN)/python -c 'from localizer.engine.warmup import warm_up; warm_up()'
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-bounds lint clean
 
 demo: $(VENV)/.demo  ## simulated nodes, a broker and the daemon; ARGS="--duration 30" ends it
 	$(BIN)/localizer demo $(ARGS)
 
 test: lint  ## ARGS are passed to pytest
-	$(BIN)/python -c 'from localizer.engine.warmup import warm_up; warm_up()'  # once for all workers
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 $(ARGS)
+	$(WARM_UP)
+	$(PYTEST) $(ARGS)
+
+test-bounds: $(VENV)/.dev  ## the numerical tests, with every index in a kernel checked
+	NUMBA_BOUNDSCHECK=1 $(WARM_UP)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) $(NUMERICAL) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

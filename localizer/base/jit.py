@@ -50,6 +50,11 @@ def _say_uncached() -> None:
     )
 
 
+def has_cache() -> bool:
+    """Say whether every kernel so far has found a folder to be kept in."""
+    return not _say_uncached.cache_info().currsize
+
+
 def kernel(function: F) -> F:
     """Compile on first use, keep the result on disk, and release the GIL while it runs."""
     compiler = njit(  # type: ignore[call-overload]  # its stubs lack no_cfunc_wrapper

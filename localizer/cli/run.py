@@ -45,10 +45,12 @@ def run(config: Config = None) -> None:
 
     settings = load_settings(config)
 
-    from localizer.service.daemon import Daemon, DaemonError
     from localizer.service.logs import log_to_stderr
 
-    log_to_stderr()
+    log_to_stderr()  # first, since importing the kernels may have something to say
+
+    from localizer.service.daemon import Daemon, DaemonError
+
     daemon = Daemon(settings, after_compile=_start_afresh)
     try:
         daemon.run()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-from localizer.base.jit import on_compile
+from localizer.base.jit import has_cache, on_compile
 from localizer.engine.warmup import warm_up
 from localizer.extensions.interface import Extension
 from localizer.io.metrics import Metrics, serve_metrics
@@ -99,7 +99,7 @@ class Daemon:
         self.metrics.interval.set(settings.interval)
         on_compile(self._note_compile)
         warm_up()
-        if self._compiled:
+        if self._compiled and has_cache():
             self._after_compile()
         log.info("Metrics are at http://%s/metrics", self.metrics_address)
 

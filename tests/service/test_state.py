@@ -1,5 +1,6 @@
 """What survives a stop, a kill, a damaged file and a full disk."""
 
+import json
 import math
 import os
 import shutil
@@ -12,6 +13,7 @@ from localizer.base.errors import InputError
 from localizer.extensions.interface import Extension
 from localizer.io.storage import keeper
 from localizer.io.storage.store import FORMAT, State, StateHeader, Store
+from tests.places.site import HALVES, Site
 from tests.support.rig import Rig
 from tests.support.room import ANCHORS, is_at, ranges_from
 
@@ -189,3 +191,50 @@ def test_state_saved_by_the_first_release_opens_whole(tmp_path):
         assert (gone["x"], gone["y"]) == pytest.approx((8, 5), abs=0.05)
         assert rig.summary["offset"] == pytest.approx(0.3, abs=0.05)
         assert rig.summary["links"] == 60
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A state directory of release 0.1, and the retained messages that it had published.
+
+    Its eight nodes ranged to each other and to ANCHORS, reading 1.03 d + 0.3 m. The zones were
+    HALVES, Home Assistant tracked n0, and n7 had gone stale.
+    """
+    shutil.copytree(Path(__file__).parent / "state-format-1-zones", tmp_path / "state")
+    return json.loads((tmp_path / "state/published.json").read_text())
+
+
+def test_the_first_releases_nodes_links_and_zones_are_as_it_published_them(tmp_path, released):
+    summary = released.pop("localizer/lab/summary")
+    with Site(tmp_path, zones=HALVES) as site:
+        site.run(3)
+        assert site.metric("localizer_state_damaged_files") == 0
+        assert site.metric("localizer_failures_total", part="extension") == 0
+        assert (site.summary["nodes"], site.summary["links"]) == (
+            summary["nodes"],
+            summary["links"],
+        )
+        for then in released.values():
+            now = site.position(then["id"])
+            assert all(now[key] == then[key] for key in ("status", "zone", "links")), then["id"]
+            assert (now["x"], now["y"]) == pytest.approx((then["x"], then["y"]), abs=0.05)
+            assert not site.events(then["id"])  # each would enter its zone, had that been lost
+        site.run(70)
+        assert site.events("n0") == [("leave", "west")]
+
+
+def test_the_first_releases_calibration_is_kept_without_links_to_learn_it_from(tmp_path, released):
+    for path in (tmp_path / "state").glob("*.npz"):
+        with np.load(path) as saved:
+            arrays = {key: saved[key] for key in saved.files if not key.startswith("links.")}
+        np.savez(path, **arrays)
+    with Site(tmp_path, zones=HALVES) as site:
+        assert site.summary["links"] == 0
+        for key in ("scale", "offset"):
+            then = released["localizer/lab/summary"][key]
+            assert site.summary[key] == pytest.approx(then, abs=0.01)
+
+
+def test_the_first_releases_home_assistant_entities_can_still_be_removed(tmp_path, released):
+    with Site(tmp_path, zones=HALVES, homeassistant={"track": []}) as site:
+        assert any("/n0_" in topic and not payload for topic, payload in site.sent)
