@@ -23,7 +23,9 @@ def check(config: Config = None) -> None:
     anchors = load_anchors(settings)
     empty = build_engine(settings, anchors).step(0.0)
     found = counted(len(anchors.positions), "anchor") if anchors else "none"
-    print(f"anchors: {found}; {empty.positions.shape[1]}-D, {empty.frame} frame", flush=True)
+    dim = empty.positions.shape[1]
+    view = "plan view" if anchors and anchors.dim > dim else f"{dim}-D"
+    print(f"anchors: {found}; {view}, {empty.frame} frame", flush=True)
     for warning in empty.diagnostics.warnings:
         print(f"warning: {warning}", flush=True)
 

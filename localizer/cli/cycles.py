@@ -7,8 +7,8 @@ import numpy as np
 
 from localizer.base.arrays import Floats
 from localizer.base.errors import InputError
+from localizer.base.rangelog import RangeLog
 from localizer.engine.solution import Solution
-from localizer.io.files import RangeLog
 
 if TYPE_CHECKING:
     from localizer import Localizer
@@ -40,9 +40,7 @@ def cycle_times(t: Floats, interval: float, stale_after: float) -> Floats:
     return time_of(np.repeat(due - before, runs.astype(np.int64)) + np.arange(runs.sum()))
 
 
-def run_cycles(
-    engine: "Localizer", log: RangeLog, times: Floats, signal_strength: bool = False
-) -> Iterator[Solution]:
+def run_cycles(engine: "Localizer", log: RangeLog, times: Floats) -> Iterator[Solution]:
     """Yield the solution at each of `times`, from a log that is in time order."""
     start = 0
     for t, end in zip(times, np.searchsorted(log.t, times, side="right"), strict=True):
@@ -54,7 +52,7 @@ def run_cycles(
                 new.ranges,
                 new.t,
                 sigma=new.sigma,
-                signal_strength=signal_strength,
+                signal_strength=new.signal_strength,
             )
             start = end
         yield engine.step(float(t))

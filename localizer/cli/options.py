@@ -33,7 +33,13 @@ AnchorsFile = Annotated[
 ]
 Dim = Annotated[
     int | None,
-    typer.Option(min=2, max=3, metavar="2|3", help="By default that of the anchors, else 2."),
+    typer.Option(
+        min=2,
+        max=3,
+        metavar="2|3",
+        help="By default that of the anchors, else 2. "
+        "2 with anchors that have a z gives a plan view.",
+    ),
 ]
 Height = Annotated[
     tuple[float, float] | None,
@@ -60,6 +66,16 @@ Config = Annotated[
     Path | None,
     typer.Option(
         "--config", "-c", metavar="FILE", help="Take broker and site from these settings."
+    ),
+]
+SiteFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        "-c",
+        metavar="FILE",
+        help="Take anchors, heights, times, zones and floors from these settings. "
+        "Options override them.",
     ),
 ]
 Url = Annotated[

@@ -6,6 +6,7 @@ from localizer.cli.console import open_output, progress
 
 def solve(
     ranges: options.Ranges,
+    config: options.SiteFile = None,
     anchors: options.AnchorsFile = None,
     dim: options.Dim = None,
     height: options.Height = None,
@@ -16,13 +17,18 @@ def solve(
     """Place a network that stood still, from a file of ranges.
 
     Writes id,status,x,y[,z],accuracy, which also serves as an anchors file. The true position is
-    within `accuracy` metres 95% of the time. The ranges need no t column.
+    within `accuracy` metres 95% of the time. The ranges need no t column. With -c, rows also have
+    zone and floor.
     """
     import localizer
-    from localizer.cli.offline import load_job, report
+    from localizer.cli.offline import check_outputs, load_job, read_settings, report
     from localizer.io.files import PositionWriter
 
-    job = load_job(ranges, anchors, dim, height, output, plot, timed=False)
+    settings = read_settings(config, anchors=anchors, dim=dim, height=height)
+    check_outputs([ranges, config, settings.anchors if settings else anchors], output, plot)
+    job = load_job(
+        ranges, settings, anchors, dim, height, signal_strength=signal_strength, timed=False
+    )
     log = job.log
     with progress("Solving"):
         solution = localizer.locate(
@@ -30,11 +36,14 @@ def solve(
             log.targets,
             log.ranges,
             sigma=log.sigma,
-            signal_strength=signal_strength,
+            signal_strength=log.signal_strength,
             **job.site,
         )
+    if job.places:
+        job.places.follow(solution)
     with open_output(output) as file:
-        PositionWriter(file, job.dim).write(solution)
+        writer = PositionWriter(file, job.site["dim"], places=bool(settings))
+        writer.write(solution, job.places_of(solution))
     report(solution, log)
     if plot:
         from localizer.io.plot import plot_network

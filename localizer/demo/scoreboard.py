@@ -4,7 +4,7 @@ import json
 import time
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -13,11 +13,23 @@ from localizer.io.mqtt.topics import Topics
 from localizer.simulate import Simulation
 
 
+class PositionMessage(TypedDict):
+    """The keys that the demo reads. An unlocated node's numbers are null, and are not used."""
+
+    t: float
+    status: str
+    x: float
+    y: float
+    accuracy: float
+    velocity: list[float] | None
+    zone: NotRequired[str | None]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fix:
     """A node's latest position message, and how far it was from the truth at its own time."""
 
-    message: dict[str, Any]
+    message: PositionMessage
     error: float
 
 

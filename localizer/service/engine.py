@@ -1,17 +1,31 @@
 """The engine that a site's settings describe."""
 
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from typing import TYPE_CHECKING, TypedDict
 
 from localizer.base.errors import InputError
 from localizer.base.limits import Limits
 from localizer.engine.localizer import Localizer
 from localizer.extensions.home.keys import hide_keys
 from localizer.io.files import Anchors, read_anchors
-from localizer.io.settings import Settings
+
+if TYPE_CHECKING:  # `solve` with no settings file does without pydantic, and starts sooner
+    from localizer.io.settings import Settings
 
 
-def load_anchors(settings: Settings) -> Anchors | None:
+class SiteArguments(TypedDict):
+    """What `locate` and `Localizer` both take. `dim` is 2 with 3-D anchors in a plan view."""
+
+    anchors: Mapping[str, Sequence[float]] | None
+    anchor_sigmas: Mapping[str, float] | None
+    dim: int
+    height: tuple[float, float] | None
+    node_heights: Sequence[tuple[str, tuple[float, float]]]
+
+
+def load_anchors(settings: "Settings") -> Anchors | None:
     """Return the anchors under the ids that they have after intake, where keys are hidden."""
     if settings.anchors is None:
         return None
@@ -23,16 +37,32 @@ def load_anchors(settings: Settings) -> Anchors | None:
     )
 
 
+def site_arguments(
+    anchors: Anchors | None,
+    dim: int | None,
+    height: tuple[float, float] | None,
+    node_heights: Sequence[tuple[str, tuple[float, float]]] = (),
+) -> SiteArguments:
+    return SiteArguments(
+        anchors=anchors.positions if anchors else None,
+        anchor_sigmas=anchors.sigmas if anchors else None,
+        dim=dim or (anchors.dim if anchors else 2),
+        height=height,
+        node_heights=node_heights,
+    )
+
+
+def arguments_of(settings: "Settings", anchors: Anchors | None) -> SiteArguments:
+    rules = [(hide_keys(rule.match), rule.height) for rule in settings.nodes]
+    return site_arguments(anchors, settings.dim, settings.height or settings.floor_span, rules)
+
+
 def build_engine(
-    settings: Settings, anchors: Anchors | None, executor: Executor | None = None
+    settings: "Settings", anchors: Anchors | None, executor: Executor | None = None
 ) -> Localizer:
     try:
         return Localizer(
-            anchors.positions if anchors else None,
-            anchor_sigmas=anchors.sigmas if anchors else None,
-            dim=settings.dim,
-            height=settings.height or settings.floor_span,
-            node_heights=[(hide_keys(rule.match), rule.height) for rule in settings.nodes],
+            **arguments_of(settings, anchors),
             stale_after=settings.stale_after,
             forget_after=settings.forget_after,
             limits=Limits(nodes=settings.limits.nodes, links=settings.limits.links),

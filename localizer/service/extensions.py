@@ -15,8 +15,7 @@ def build_extensions(settings: Settings) -> list[Extension]:
 
     `localizer check` calls this too, so it raises InputError for bad settings and opens nothing.
     """
-    _check_heights(settings)
-    places = Places(settings) if settings.zones or settings.floors else None
+    places = build_places(settings)
     sources: list[Extension] = [places] if places else []
     if settings.geo:
         from localizer.extensions.places.geography import Geography  # pyproj takes 20 MB
@@ -32,11 +31,21 @@ def build_extensions(settings: Settings) -> list[Extension]:
     return extensions
 
 
-def _check_heights(settings: Settings) -> None:
+def build_places(settings: Settings) -> Places | None:
+    """Return the site's zones and floors, if it has any. Raise InputError if they need a z."""
     tall = [f"the floor {floor.name!r}" for floor in settings.floors]
-    tall += [f"the zone {zone.name!r}" for zone in settings.zones if zone.height]
-    if tall and (settings.dim or (settings.anchors and read_anchors(settings.anchors).dim)) != 3:
-        raise InputError(
-            f"{tall[0]} has a height, but the site is 2-D. "
-            "Give the anchors a z, or leave out heights and floors."
-        )
+    tall_zones = [f"the zone {zone.name!r}" for zone in settings.zones if zone.height]
+    if tall or tall_zones:
+        surveyed_dim = read_anchors(settings.anchors).dim if settings.anchors else 2
+        if settings.dim == 2 and surveyed_dim == 3:
+            if told_by_z := tall[1:] + tall_zones:  # with one floor, every node is on it
+                raise InputError(
+                    f"{told_by_z[0]} is known by its height, but a plan view gives no z. "
+                    "Leave out dim = 2, or keep to one floor and to zones with no height."
+                )
+        elif (settings.dim or surveyed_dim) == 2:
+            raise InputError(
+                f"{(tall + tall_zones)[0]} has a height, but the site is 2-D. "
+                "Give the anchors a z, or leave out heights and floors."
+            )
+    return Places(settings) if settings.zones or settings.floors else None

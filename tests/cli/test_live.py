@@ -17,6 +17,7 @@ from tests.support.daemon import FIRST_COMPILE_S, http_get
 from tests.support.peers import PATIENCE_S, free_port, listening, wait_for
 
 HEADER = "t,source,target,range,sigma\n"
+RECORDING = "t,source,target,range,sigma,signal_strength\n"
 
 
 def record(spawn, broker):
@@ -65,10 +66,13 @@ def test_record_adds_to_a_recording_and_drops_what_the_daemon_would(spawn, broke
         recorder = record(spawn, broker)
         client.publish(topic, b'{"target": "b", "ran')
         client.publish(topic, {"target": "irk:" + "ab" * 16, "range": 2.5, "t": 17})
-        own_time = round(time.time()) + 20
+        own_time = round(time.time()) - 1
         client.publish(topic, {"target": "b", "range": 3.5, "t": own_time})
-        heard = finish(recorder, 3)
-    assert heard.ranges.tolist() == [1.5, 2.5, 3.5]
+        client.publish(topic, {"target": "b", "rssi": -86, "t": own_time + 25})
+        heard = finish(recorder, 4)
+    assert heard.ranges.tolist() == [1.5, 2.5, 3.5, 10]
+    assert heard.signal_strength.tolist() == [False, False, False, True]
+    assert heard.t[3] <= time.time()
     assert "ab" * 16 not in Path("heard.csv").read_text()
     assert heard.t[1] > 1e9
     assert heard.t[2] == own_time
@@ -81,7 +85,43 @@ def test_record_leaves_other_files_alone(cli, broker):
     assert Path("anchors.csv").read_text() == "id,x,y\n"
     Path("edited.csv").write_text(HEADER + "1,a,b,1.5,")
     assert prepare_to_append(Path("edited.csv"))
-    assert Path("edited.csv").read_text() == HEADER + "1,a,b,1.5,\n"
+    assert Path("edited.csv").read_text() == RECORDING + "1,a,b,1.5,,\n"
+
+
+@pytest.mark.parametrize(("last", "kept"), [("2,a,b,3,,1", 2), ("2,a,b,3,,", 1), ("2,a", 1)])
+def test_a_row_that_was_cut_before_its_mark_is_not_kept_as_a_true_range(last, kept):
+    Path("cut.csv").write_text(RECORDING + "1,a,b,3,,1\n" + last)
+    assert prepare_to_append(Path("cut.csv"))
+    assert read_ranges("cut.csv").signal_strength.tolist() == [True] * kept
+
+
+def test_an_earlier_releases_recording_keeps_its_rows_its_mode_and_its_link():
+    Path("real.csv").write_bytes((HEADER + "1,a,b,1.5,0.2\r\n\n# moved\n" + HEADER).encode() * 2)
+    Path("real.csv").chmod(0o600)
+    Path("link.csv").symlink_to("real.csv")
+    assert prepare_to_append(Path("link.csv"))
+    assert read_ranges("real.csv").sigma.tolist() == [0.2, 0.2]
+    assert Path("real.csv").read_text().startswith(RECORDING)
+    assert Path("real.csv").stat().st_mode & 0o777 == 0o600
+    assert sorted(os.listdir()) == ["link.csv", "real.csv"]
+
+
+def test_signal_strength_is_recorded_from_espresense_and_from_a_published_log(cli, spawn, broker):
+    tables = f'[mqtt]\nurl = "{broker.url}"\n[espresense]\ndevices = ["irk:*"]\n'
+    Path("site.toml").write_text(f'site = "lab"\n{tables}')
+    Path("ranges.csv").write_text("source,target,range,rssi\na,b,,-86\na,c,7,-86\n")
+    recorder = spawn("record -c site.toml -o heard.csv")
+    wait_for(lambda: "Recording" in recorder.said())
+    with Client(broker) as client:
+        client.publish("espresense/devices/neighbour/hall", {"distance": 9})
+        client.publish("espresense/devices/node:den/hall", b"[")
+        client.publish(f"espresense/devices/irk:{'ab' * 16}/hall", {"distance": 2}, confirm=True)
+    assert cli("publish ranges.csv -c site.toml --fast").code == 0
+    heard = finish(recorder, 3)
+    assert (heard.sources, heard.ranges.tolist()) == (["hall", "a", "a"], [2, 10, 7])
+    assert heard.signal_strength.tolist() == [True, True, False]
+    assert "ab" * 16 not in heard.targets[0]
+    assert "Dropped 1: " in recorder.said()
 
 
 def test_simulate_publishes_the_network_that_it_writes(cli, broker):

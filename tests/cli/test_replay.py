@@ -26,13 +26,16 @@ def time_of(row):
 
 def test_a_walking_tag_is_followed_and_drawn(cli, log):
     rows = cli(f"{REPLAY} --interval 0.5 --plot tracks.svg").rows
-    assert list(rows[0]) == ["t", "id", "status", "x", "y", "accuracy"]
+    assert list(rows[0]) == ["t", "id", "status", "x", "y", "accuracy", "moving", "vx", "vy"]
     with open("track.csv") as file:
         truth = {row["t"]: (float(row["x"]), float(row["y"])) for row in csv.DictReader(file)}
     walked = [row for row in rows if row["id"] == "tag0" and float(row["t"]) > 3]
     errors = [math.dist((float(row["x"]), float(row["y"])), truth[row["t"]]) for row in walked]
     assert len(errors) == 34
     assert np.median(errors) < 0.5
+    speeds = [math.hypot(float(r["vx"]), float(r["vy"])) for r in walked if r["moving"] == "true"]
+    assert len(speeds) > 17 and 0.5 < np.median(speeds) < 2
+    assert {row["moving"] for row in rows if row["status"] == "anchor"} == {"false"}
     assert "track of tag0" in Path("tracks.svg").read_text()
 
 

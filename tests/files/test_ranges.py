@@ -175,3 +175,39 @@ def test_day_numbers_are_not_taken_for_seconds(save):
         read_ranges(save(days))
     assert len(read_ranges(save(days), timed=False)) == 2
     assert len(read_ranges(save(days.replace("46082.50002", "46082.7")))) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t,source,target,rssi\n0,a,b,-59\n1,a,b,-72.5\n2,a,b,0\n3,a,b,\n",
+        "t;source;target;RSSI (dBm)\n0;a;b;-59\n1;a;b;\u221272,5\n2;a;b;127\n3;a;b;n/a\n",
+        "t,source,target,range,rssi_dbm\n0,a,b,,-59\n1,a,b,,-72.5\n2,a,b,,-999\n3,a,b,,\n",
+    ],
+)
+def test_rssi_becomes_a_range_marked_as_signal_strength(save, text):
+    log = read_ranges(save(text))
+    assert log.ranges == pytest.approx([1, 10**0.5])
+    assert (log.signal_strength.tolist(), log.skipped) == ([True, True], 2)
+
+
+def test_a_range_outranks_the_rssi_beside_it_and_is_marked_only_on_request(save):
+    rows = ["4,-86,", "5,strong,TRUE", "6,,1", "7,-86,0", ",-86,false"]
+    path = save("t,source,target,range,rssi,Signal Strength\n0,a,b," + "\n0,a,b,".join(rows))
+    log = read_ranges(path)
+    assert log.ranges.tolist() == [4, 5, 6, 7, 10]
+    assert log.signal_strength.tolist() == [False, True, True, False, True]
+    assert read_ranges(path, signal_strength=True).signal_strength.all()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,source,target,rssi\n0,a,b,weak\n", ":2: rssi is 'weak'.*dBm"),
+        ("t,source,target,range,signal_strength\n0,a,b,1,BLE\n", ":2: signal_strength is 'BLE'"),
+        ("t,source,target,power\n0,a,b,-60\n", "or rssi for range"),
+    ],
+)
+def test_signal_strength_that_cannot_be_read_is_named(save, text, message):
+    with pytest.raises(InputError, match=message):
+        read_ranges(save(text))

@@ -1,5 +1,6 @@
 """The map's server over real sockets, on a site whose cycles the test turns."""
 
+import csv
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -131,3 +132,13 @@ def test_the_survey_has_what_stood_still_and_can_be_read_back(tmp_path):
     assert survey.positions.pop("=shelf, top") == pytest.approx((8, 6), abs=0.01)
     assert survey.positions == ANCHORS
     assert survey.sigmas.keys() == {"=shelf, top"}
+
+
+def test_a_plan_view_is_served_flat_and_its_survey_keeps_the_anchors_heights(tmp_path):
+    anchors = {name: (*place, 2.5) for name, place in ANCHORS.items()}
+    with Served(tmp_path, anchors, dim=2) as site:
+        site.stay("shelf", (8, 6, 2.5), 3)
+        assert site.frame()["dim"] == 2 and "z" not in site.position("shelf")
+        rows = list(csv.DictReader(site.ask("/anchors.csv").body.decode().splitlines()))
+    heights = {row["id"]: row["z"] for row in rows}
+    assert heights == dict.fromkeys(ANCHORS, "2.5000") | {"shelf": ""}

@@ -159,3 +159,20 @@ def test_site_time_stops_soon_after_the_broker_falls_silent(rig):
     rig.clock.resume(lease=4)
     rig.run(10, every=10)
     assert rig.clock.now() == 7 and rig.position("tag")["status"] == "located"
+
+
+def test_a_cycle_takes_only_committed_ranges_and_each_keeps_its_kind(rig):
+    intake = rig.site.intake
+    rig.send("tag", {"ranges": [{"target": "a1", "rssi": -86}, {"target": "a2", "range": 3}]})
+    intake.parser.parse("tag", b'{"target": "a3", "rssi": -59}')
+    first = intake.drain()
+    intake.commit()
+    second = intake.drain()
+    assert (first.targets, first.signal_strength.tolist()) == (["a1", "a2"], [True, False])
+    assert (second.targets, second.ranges.tolist()) == (["a3"], [1])
+    assert first.t[0] < first.t[1] < second.t[0]
+
+
+def test_a_reason_is_explained_once_in_ten_minutes(rig, caplog):
+    rig.run(11, {"tag": b"{"}, every=60)
+    assert caplog.text.count("Dropped input from 'tag'") == 2

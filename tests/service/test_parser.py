@@ -93,7 +93,7 @@ scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_
 anything = st.recursive(scalars, lambda inner: st.lists(inner, max_size=2), max_leaves=3)
 entries = anything | st.fixed_dictionaries(
     {"target": st.sampled_from(["a", "TAG", "é"]) | anything, "range": st.floats(-2, 9) | anything},
-    optional={"sigma": anything, "t": anything},
+    optional=dict.fromkeys(("sigma", "t", "rssi", "signal_strength"), anything),
 )
 
 
@@ -114,3 +114,25 @@ def test_a_spliced_message_is_kept_or_counted(at, cut, splice, source):
     whole = json.dumps({**GOOD, "t": 1.8e9}).encode()
     found, reasons = parse(whole[:at] + splice + whole[at + cut :], source)
     assert len(found) + len(reasons) == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "distance", "marked"),
+    [
+        ({"rssi": -59}, 1, True),
+        ({"rssi": -86.0, "range": None, "signal_strength": False}, 10, True),
+        ({"rssi": -86, "range": 4}, 4, False),
+        ({"rssi": -86, "range": 4, "signal_strength": True}, 4, True),
+        ({"range": 4, "signal_strength": 1}, 4, True),
+        ({"range": 4, "signal_strength": -67}, 4, False),
+    ],
+)
+def test_rssi_stands_in_for_a_range_that_is_not_given(fields, distance, marked):
+    found, _ = parse({"target": "a1", **fields})
+    assert (found.ranges.tolist(), found.signal_strength.tolist()) == ([distance], [marked])
+
+
+@pytest.mark.parametrize("rssi", [0, 127, -151, math.nan, -(10**400)], ids=lambda v: str(v)[:5])
+def test_an_rssi_that_is_no_reading_is_dropped(rssi):
+    found, reasons = parse({"target": "a1", "rssi": rssi})
+    assert (len(found), reasons) == (0, ["bad_rssi"])

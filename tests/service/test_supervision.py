@@ -107,7 +107,8 @@ def test_a_failing_extension_stops_neither_the_daemon_nor_another(tmp_path, brok
             self.host = host
 
         def on_message(self, topic, payload, retained):
-            self.host.add_range("raw-tag", topic.removeprefix("other/"), float(payload))
+            entry = {"target": topic.removeprefix("other/"), "range": float(payload)}
+            self.host.add_range("raw-tag", entry)
 
         def rewrite_id(self, node_id):
             return node_id.removeprefix("raw-")

@@ -13,6 +13,7 @@ from localizer.extensions.map.access import Access
 from localizer.extensions.map.feed import Feed
 from localizer.extensions.map.layout import MapLayout
 from localizer.extensions.places.whereabouts import Whereabouts
+from localizer.io.files import Anchors
 from localizer.io.settings import Settings
 from localizer.io.settings.fields import Address
 
@@ -27,6 +28,9 @@ class LiveMap(Extension):
         self._whereabouts = whereabouts
         self._access = Access(settings.map, settings.site)
         self._layout = MapLayout(settings, whereabouts)
+
+    def on_anchors(self, anchors: Anchors | None) -> None:
+        self._layout.anchors = anchors
 
     def start(self, host: Host) -> None:
         family = socket.AF_INET6 if ":" in self.address.host else socket.AF_INET

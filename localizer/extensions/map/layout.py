@@ -7,10 +7,11 @@ import numpy as np
 from pydantic_core import to_json
 
 from localizer.base.errors import InputError
+from localizer.base.ids import id_key
 from localizer.engine.solution import STATUSES, Solution
 from localizer.extensions.home.keys import matcher
 from localizer.extensions.places.whereabouts import Whereabouts
-from localizer.io.files import write_anchors
+from localizer.io.files import Anchors, write_anchors
 from localizer.io.settings import Settings
 from localizer.io.settings.extensions import PlanSettings
 
@@ -18,6 +19,7 @@ from localizer.io.settings.extensions import PlanSettings
 class MapLayout:
     def __init__(self, settings: Settings, whereabouts: Whereabouts | None) -> None:
         self.images: list[Path] = []
+        self.anchors: Anchors | None = None
         self._carried = matcher(settings.homeassistant.track if settings.homeassistant else ())
         zones = whereabouts.outlines.zones if whereabouts and whereabouts.outlines else []
         self.json = to_json(
@@ -34,7 +36,10 @@ class MapLayout:
         )
 
     def survey(self, solution: Solution) -> str:
-        """Return an anchors file: the anchors, and the nodes with one position that never moved."""
+        """Return an anchors file: the anchors, and the nodes with one position that never moved.
+
+        In a plan view the anchors keep their surveyed z, and the others' is left to be filled in.
+        """
         fixed = np.isin(solution.status, ("located", "stale")) & ~solution.moved
         fixed &= np.isnan(solution.alternatives[:, 0])
         dim = solution.positions.shape[1]
@@ -42,9 +47,13 @@ class MapLayout:
         rows = np.flatnonzero(solution.status == "anchor").tolist()
         rows += [r for r in np.flatnonzero(fixed).tolist() if not self._carried(solution.ids[r])]
         ids, file = [solution.ids[row] for row in rows], io.StringIO()
+        points = solution.positions[rows]
+        if (anchors := self.anchors) and anchors.dim > dim:
+            heights = {id_key(node): place[2] for node, place in anchors.positions.items()}
+            points = np.column_stack([points, [heights.get(id_key(node), np.nan) for node in ids]])
         write_anchors(
             file,
-            dict(zip(ids, solution.positions[rows].tolist(), strict=True)),
+            dict(zip(ids, points.tolist(), strict=True)),
             {node: sigma for node, sigma in zip(ids, sigmas[rows].tolist(), strict=True) if sigma},
             dim=dim,
         )

@@ -50,17 +50,10 @@ class PositionWriter:
         cells.write_rows(self._file, columns)
 
 
-class EventWriter:
-    """Writes zone events."""
-
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
-        file.write("t,id,event,zone\n")
-
-    def write(self, t: float, events: Sequence[tuple[str, str, str]]) -> None:
-        """Write one cycle's events, each an id, `enter` or `leave`, and a zone."""
-        if events:
-            cell = cells.IdCells().__getitem__
-            times = cells.time_cells(np.array([t])) * len(events)
-            names = [map(cell, column) for column in zip(*events, strict=True)]
-            cells.write_rows(self._file, [times, *names])
+def write_events(file: TextIO, events: Sequence[tuple[float, str, str, str]]) -> None:
+    """Write zone events: each is a time, an id, `enter` or `leave`, and a zone."""
+    file.write("t,id,event,zone\n")
+    if events:
+        times, *names = zip(*events, strict=True)
+        cell = cells.IdCells().__getitem__
+        cells.write_rows(file, [cells.time_cells(np.array(times)), *(map(cell, n) for n in names)])

@@ -19,6 +19,9 @@ BLOCK_ROWS = 4096  # few enough to stay in the processor's cache
 
 _SEPARATORS = ",;\t| "
 _SYNONYMS = {"time": "t", "timestamp": "t", "distance": "range", "height": "z"}
+_SYNONYMS |= dict.fromkeys(
+    ("signal strength", "signal-strength", "signalstrength"), "signal_strength"
+)
 _STAND_INS = {"range": "rssi"}  # a required column, and another that will do instead
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
 _METRES |= dict.fromkeys(("metres", "meters"), 1.0) | {"feet": 0.3048}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
+from localizer.base.defaults import INTERVAL_S, STALE_AFTER_S
 from localizer.base.ids import id_problem
 from localizer.base.limits import Limits
 from localizer.io.settings.broker import MqttSettings
@@ -30,8 +31,8 @@ class Settings(ExtensionSettings):
     site: str
     anchors: SitePath | None = None
     state_dir: SitePath = Field(default=Path("state"), validate_default=True)
-    interval: float = Field(default=1.0, ge=0.01, le=3600)
-    stale_after: float = Field(default=60.0, gt=0)
+    interval: float = Field(default=INTERVAL_S, ge=0.01, le=3600)
+    stale_after: float = Field(default=STALE_AFTER_S, gt=0)
     forget_after: float | None = Field(default=None, gt=0)
     dim: int | None = Field(default=None, ge=2, le=3)
     height: Height | None = None
