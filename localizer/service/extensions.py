@@ -8,6 +8,7 @@ from localizer.extensions.map.extension import LiveMap
 from localizer.extensions.places.extension import Places
 from localizer.io.files import read_anchors
 from localizer.io.settings import Settings
+from localizer.io.settings.extensions import EspresenseSettings
 
 
 def build_extensions(settings: Settings) -> list[Extension]:
@@ -22,10 +23,13 @@ def build_extensions(settings: Settings) -> list[Extension]:
 
         sources.append(Geography(settings.geo))
     extensions = [KeyHider(), *sources]
+    espresense = Espresense(settings.espresense or EspresenseSettings())  # idle unless it is added
     if settings.espresense:
-        extensions.append(Espresense(settings.espresense))
+        extensions.append(espresense)
     if home := settings.homeassistant:
-        extensions.append(HomeAssistant(home, settings.site, sources, trackers=bool(settings.geo)))
+        extensions.append(
+            HomeAssistant(home, settings.site, settings.stale_after, sources, espresense)
+        )
     if settings.map.enabled:
         extensions.append(LiveMap(settings, places.whereabouts if places else None))
     return extensions

@@ -20,9 +20,12 @@ RECEIVERS = {
     "hall": (5.5, 6.5),
     "garage": (11.6, 8.6),
 }
+ZONES_TOML = "".join(
+    f'[[zones]]\nname = "{zone["name"]}"\npolygon = {zone["polygon"]}\n' for zone in ZONES
+)
 
 
-def report(device, receiver, distance):
+def report(device, receiver, distance, **more):
     """Return the topic and payload of one reading, as firmware v4 sends it."""
     payload = {
         "mac": "02fe98dc76ba",
@@ -33,12 +36,14 @@ def report(device, receiver, distance):
         "distance": round(distance, 2),
         "var": 0.0,
         "int": 1020,
+        **more,
     }
     return f"espresense/devices/{device}/{receiver}", payload
 
 
-def reports(device, place, rng, noise=0.15, receivers=RECEIVERS):
+def reports(device, place, rng, noise=0.15, receivers=RECEIVERS, **more):
     """Yield a reading from each receiver, in error by a share of its distance."""
     for receiver, there in receivers.items():
         if device != f"node:{receiver}":
-            yield report(device, receiver, math.dist(place, there) * rng.lognormal(0, noise))
+            distance = math.dist(place, there) * rng.lognormal(0, noise)
+            yield report(device, receiver, distance, **more)

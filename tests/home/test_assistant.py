@@ -8,24 +8,26 @@ from tests.home.house import RECEIVERS, ZONES, report, reports
 from tests.places.site import Site
 
 GEO = {"latitude": 47.1, "longitude": 8.6}
-CONFIG_TOPIC = r"homeassistant/(sensor|device_tracker)/([a-zA-Z0-9_-]+/)?[a-zA-Z0-9_-]+/config"
+CONFIG_TOPIC = (
+    r"homeassistant/(sensor|binary_sensor|device_tracker)/([a-zA-Z0-9_-]+/)?[a-zA-Z0-9_-]+/config"
+)
 SHARED_KEYS = {
     "name", "unique_id", "default_entity_id", "device", "origin", "icon", "availability_topic",
-    "json_attributes_topic",
+    "state_topic",
 }  # fmt: skip
 
 
 def home(directory, track=("phone:*",), anchors=RECEIVERS, **settings):
     tables = {"zones": ZONES, "espresense": {}, "homeassistant": {"track": track}}
-    return Site(directory, anchors, **tables, **settings)
+    return Site(directory, anchors, **tables | settings)
 
 
 def strict_json(payload):
     return json.loads(payload, parse_constant=lambda word: pytest.fail(f"{word} in {payload}"))
 
 
-def configs(site, component=""):
-    prefix = f"homeassistant/{component}"
+def configs(site, *components):
+    prefix = tuple(f"homeassistant/{each}/" for each in components or ("sensor", "device_tracker"))
     return {t: strict_json(data) for t, data in site.retained.items() if t.startswith(prefix)}
 
 
@@ -43,7 +45,7 @@ def test_discovery_follows_the_rules_of_home_assistant(tmp_path, geo):
         site.hear(*report(nodes[0], "hall", 12.0))
         site.cycle()
         found = configs(site)
-        assert len(found) == len(nodes) * (2 if geo else 1)
+        assert len(found) == len(nodes) * 2
         assert len({config["unique_id"] for config in found.values()}) == len(found)
         assert {config["device"]["name"] for config in found.values()} == set(nodes)
         for topic, config in found.items():
@@ -55,14 +57,15 @@ def test_discovery_follows_the_rules_of_home_assistant(tmp_path, geo):
             attributes = strict_json(site.retained[config["json_attributes_topic"]])
             placed = config["device"]["name"] != nodes[0]
             if "/sensor/" in topic:
-                assert config.keys() - SHARED_KEYS == {"state_topic"}
+                assert config.keys() - SHARED_KEYS == {"json_attributes_topic"}
                 assert site.retained[config["state_topic"]] == (b"kitchen" if placed else b"None")
                 assert "latitude" not in attributes
             else:
-                assert config.keys() - SHARED_KEYS == {"source_type"}
-                assert config["source_type"] == "gps"
+                assert config.keys() - SHARED_KEYS == {"json_attributes_topic", "source_type"}
+                assert config["source_type"] == "bluetooth_le"
+                assert site.retained[config["state_topic"]] == b"home"
                 kinds = [type(attributes.get(key)) for key in ("latitude", "longitude")]
-                assert kinds == [float if placed else type(None)] * 2
+                assert kinds == [float if placed and geo else type(None)] * 2
         site.stop()
         site.retained.clear()
         site.start()
@@ -73,13 +76,16 @@ def test_discovery_ids_never_change(tmp_path):
     with home(tmp_path) as site:
         site.stay("Phone:Ann", (2, 2))
         assert the(site, "sensor")["unique_id"] == "localizer_lab_a51146d3_phone_ann_9791ef9b_zone"
+        tracker = the(site, "device_tracker")
+        assert tracker["unique_id"] == "localizer_lab_a51146d3_phone_ann_9791ef9b_position"
+        assert tracker["default_entity_id"] == "device_tracker.phone_ann_position"
 
 
 def test_passers_by_make_no_entities(tmp_path):
     with home(tmp_path) as site:
         site.stay("apple:1005:9-12", (2, 2), 3)
         assert site.position("apple:1005:9-12")["zone"] == "kitchen"
-        assert not [topic for topic in site.retained if "homeassistant" in topic]
+        assert not [topic for topic in site.retained if "apple_" in topic]
 
 
 @pytest.mark.parametrize("anchors", [RECEIVERS, {"garage": (11.6, 8.6)}], ids=["six", "one"])
@@ -107,7 +113,7 @@ def test_when_home_assistant_restarts_it_gets_configs_and_then_states(tmp_path):
         site.hear("homeassistant/status", b"offline")
         assert site.sent == []
         site.hear("homeassistant/status", b"online")
-        assert [topic.endswith("/config") for topic, _ in site.sent] == [True] * 4 + [False] * 6
+        assert [topic.endswith("/config") for topic, _ in site.sent] == [True] * 10 + [False] * 14
         assert site.retained[site.site.topics.status] == b"online"
 
 
@@ -138,7 +144,7 @@ def test_the_entities_of_a_forgotten_node_are_removed(tmp_path):
         site.stay("phone:ann", (2, 2), 3)
         assert len(configs(site)) == 2
         site.run(2, every=15.0)
-        assert not [topic for topic in site.retained if "homeassistant" in topic]
+        assert not [topic for topic in site.retained if "phone_ann" in topic]
 
 
 def test_entities_that_the_settings_no_longer_ask_for_are_removed(tmp_path):
@@ -148,7 +154,7 @@ def test_entities_that_the_settings_no_longer_ask_for_are_removed(tmp_path):
         site.stop()
         site.configure(RECEIVERS, zones=ZONES, homeassistant={"track": ["phone:bob"]})
         site.start()
-        assert [config["device"]["name"] for config in configs(site).values()] == ["phone:bob"]
+        assert {config["device"]["name"] for config in configs(site).values()} == {"phone:bob"}
         assert all(data for topic, data in site.sent if "phone_bob" in topic and "sensor" in topic)
 
 

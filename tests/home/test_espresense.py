@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from localizer.extensions.home.keys import hide_keys
-from tests.home.house import RECEIVERS, ZONES, report, reports
+from tests.home.house import RECEIVERS, ZONES, ZONES_TOML, report, reports
 from tests.places.site import Site
 from tests.support.client import Client
 from tests.support.daemon import DaemonProcess, http_get
@@ -109,10 +109,7 @@ def test_a_key_has_one_stable_hash():
 
 
 def test_through_mosquitto_a_phone_gets_its_room_and_its_key_goes_nowhere(tmp_path, mosquitto):
-    zones = "".join(
-        f'[[zones]]\nname = "{zone["name"]}"\npolygon = {zone["polygon"]}\n' for zone in ZONES
-    )
-    settings = f'[espresense]\n[homeassistant]\ntrack = ["irk:{KEY}"]\n{zones}'
+    settings = f'[espresense]\n[homeassistant]\ntrack = ["irk:{KEY}"]\n{ZONES_TOML}'
     phone, rng = hide_keys(f"irk:{KEY}"), np.random.default_rng(5)
     with (
         DaemonProcess(tmp_path / "site", mosquitto, RECEIVERS, settings) as daemon,
@@ -124,7 +121,7 @@ def test_through_mosquitto_a_phone_gets_its_room_and_its_key_goes_nowhere(tmp_pa
                 client.publish(*message)
         client.publish(f"espresense/devices/irk:{KEY}/irk:{KEY}", {"distance": "far"})
         wait_for(lambda: client.positions().get(phone, {}).get("zone") == "bedroom")
-        (topic,) = wait_for(lambda: [t for t in dict(client.latest) if t.endswith("/config")])
+        (topic,) = wait_for(lambda: [t for t in dict(client.latest) if t.endswith("_zone/config")])
         config = client.json(topic)
         wait_for(lambda: client.latest.get(config["state_topic"]) == b"bedroom")
         assert client.latest[config["availability_topic"]] == b"online"

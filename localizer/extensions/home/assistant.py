@@ -1,28 +1,61 @@
-"""Home Assistant entities for the nodes that the settings track."""
+"""Home Assistant entities for the nodes that the settings track, and for the receivers.
+
+Silence is the only sign that a phone has left or that a receiver has failed, and it is a sign only
+while the daemon listens. So neither is declared until the daemon has listened for the whole limit
+since it last connected. Until then the entity keeps the state that it had.
+
+A crash loses the last few seconds, which may hold a departure. So the state is saved once a node is
+`fading`, halfway to being away, and one that is restored so is not said to be home until heard.
+"""
 
 import logging
-import threading
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from math import inf, isnan
 
 from pydantic import BaseModel, JsonValue
 from pydantic_core import to_json
 
+from localizer.base.ids import id_key
 from localizer.base.rows import rows_in
 from localizer.engine.solution import Solution
-from localizer.extensions.home.discovery import Device
+from localizer.extensions.home.discovery import HOME, NOT_HOME, UNKNOWN, Device
+from localizer.extensions.home.espresense import Espresense
 from localizer.extensions.home.keys import matcher
+from localizer.extensions.home.retained import RetainedTopics
 from localizer.extensions.interface import Extension, Host
+from localizer.io.files import Anchors
 from localizer.io.settings.extensions import HomeAssistantSettings
 
 log = logging.getLogger(__name__)
 
+AWAY_AFTER_S = 120.0  # a sleeping phone can go unheard for a minute; ESPresense's companion agrees
 BEAT_S = 60.0  # Home Assistant writes every update to its database
 MAX_DEVICES = 1000
 
 
-class _SavedTopics(BaseModel):
-    topics: list[str]
+class _Saved(BaseModel):
+    topics: list[str] = []
+    names: dict[str, str] = {}  # by node
+    receivers: list[str] = []  # the nodes that ESPresense has shown to be receivers
+
+
+@dataclass
+class _Member:
+    """A node that has entities, and what Home Assistant has been told of it."""
+
+    device: Device
+    key: str
+    name: str | None
+    renamed_at: float = -inf  # this and the other times are site time
+    tracked: bool = False
+    at_home: bool | None = None  # None until this run can tell
+    fading: bool = False
+    gist: object = None  # the part of its state whose change is sent at once
+    told_at: float = -inf
+    receiver: bool = False
+    reports: int | None = None  # Espresense's count of them, or None for any other radio
+    reported_at: float = -inf
 
 
 class HomeAssistant(Extension):
@@ -34,111 +67,196 @@ class HomeAssistant(Extension):
         self,
         settings: HomeAssistantSettings,
         site: str,
+        stale_after: float,
         sources: Sequence[Extension],
-        *,
-        trackers: bool,
+        espresense: Espresense,
     ) -> None:
         self.subscriptions = [f"{settings.prefix}/status"]
-        self._new_device = lambda node: Device(node, site, settings.prefix, tracker=trackers)
-        self._tracked = matcher(settings.track)
-        self._sources = sources
+        self._settings, self._site, self._stale_after = settings, site, stale_after
+        self._away_after = settings.away_after or max(AWAY_AFTER_S, stale_after)
+        self._tracks = matcher(settings.track)
+        self._sources, self._espresense = sources, espresense
+        self._saved = _Saved()
         self._ids: list[str] = []
-        self._known: set[str] = set()
-        self._devices: dict[str, Device] = {}
-        self._rows: list[int] = []  # of the devices, in their order
-        self._told: dict[str, tuple[object, float]] = {}  # what matters of each, and when
-        self._lock = threading.Lock()  # Home Assistant's birth is heard on another thread
-        self._retained: dict[str, bytes] = {}  # each config before its states
-        self._to_clear: set[str] = set()
+        self._keys: dict[str, str] = {}  # of every node, by id
+        self._anchors: set[str] = set()  # their keys
+        self._news: set[str] = set()  # the keys of nodes to look at again
+        self._members: dict[str, _Member] = {}
+        self._tracked_count = 0
+        self._rows: list[int] = []  # of the members, in their order
+        self._t = self._listening_since = inf
 
     def restore(self, state: JsonValue) -> None:
-        # Those that the first cycle takes up again are not cleared.
-        self._to_clear = set(_SavedTopics.model_validate(state).topics)
+        self._saved = _Saved.model_validate(state)
 
     def save(self) -> JsonValue:
-        return _SavedTopics(topics=sorted(self._to_clear.union(self._retained))).model_dump()
+        members = self._members.items()
+        return _Saved(
+            topics=self._retained.topics,
+            names={node: member.name for node, member in members if member.name},
+            receivers=[node for node, member in members if member.reports is not None],
+        ).model_dump()
+
+    def on_anchors(self, anchors: Anchors | None) -> None:
+        keys = set(map(id_key, anchors.positions)) if anchors else set()
+        self._news |= keys ^ self._anchors
+        self._anchors = keys
 
     def start(self, host: Host) -> None:
-        self._host = host
+        self._retained = RetainedTopics(host, self._saved.topics)
 
     def on_connect(self) -> None:
-        self._clear()
-        self._resend()
+        self._listening_since = self._t
+        self._retained.clear_released()
+        self._retained.resend()
 
     def on_message(self, topic: str, payload: bytes, retained: bool) -> None:
         if payload == b"online":
-            self._resend()
+            self._retained.resend()
 
     def after_cycle(self, solution: Solution, now: float) -> Iterable[str]:
-        new = self._align(solution.ids) if solution.ids is not self._ids else []
-        if self._rows:
-            fields = [source.position_fields(solution, self._rows) for source in self._sources]
-            for node, row, *parts in zip(self._devices, self._rows, *fields, strict=True):
+        self._t = solution.t
+        changed = self._align(solution.ids)
+        rows = self._rows
+        fields = [source.position_fields(solution, rows) for source in self._sources if rows]
+        for (node, member), row, *parts in zip(self._members.items(), rows, *fields, strict=True):
+            before = member.name, member.fading
+            self._rename(member)
+            if member.receiver:
+                self._tell_health(member, float(solution.heard[row]))
+            if member.tracked:
+                self._judge_presence(member, float(solution.heard[row]), str(solution.status[row]))
+            if member.tracked and member.at_home is not None:
                 place = {key: value for part in parts for key, value in part.items()}
-                self._update(node, solution, row, place)
-        self._clear()
-        return new  # so that their topics are saved, and can be cleared after a crash
+                self._tell_whereabouts(member, solution, row, place)
+            if (member.name, member.fading) != before:
+                changed.append(node)
+        self._retained.clear_released()
+        return changed  # so that the state is saved soon
 
     def _align(self, ids: list[str]) -> list[str]:
-        """Remove the devices of nodes that have gone, and return the ids of new ones."""
-        for node in self._devices.keys() - (present := set(ids)):
-            topics = self._devices.pop(node).topics
-            self._told.pop(node, None)
-            self._to_clear.update(topics)
-            with self._lock:
-                for topic in topics:
-                    self._retained.pop(topic, None)
-        new = [node for node in ids if node not in self._known and self._tracked(node)]
-        if len(new) > (room := MAX_DEVICES - len(self._devices)):
-            log.warning("Over %d nodes match homeassistant.track; narrow it.", MAX_DEVICES)
-            new = new[:room]
-        for node in new:
-            self._devices[node] = device = self._new_device(node)
-            self._publish(device.configs)
-        self._ids, self._known = ids, present
-        self._rows = rows_in(ids, list(self._devices)).tolist()
-        return new
+        """Give each node the entities that it should have. Return those whose entities changed."""
+        news, self._news = self._news | self._espresense.take_news(), set()
+        if ids is self._ids and not news:
+            return []
+        known, self._ids = self._keys, ids
+        self._keys = {node: known.get(node) or id_key(node) for node in ids}
+        for node in self._members.keys() - self._keys.keys():
+            self._assign(node, self._members[node], tracked=False, receiver=False)
+        fresh = [node for node, key in self._keys.items() if node not in known or key in news]
+        changed = [node for node in fresh if self._review(node)]
+        self._rows = rows_in(ids, list(self._members)).tolist()
+        self._saved = _Saved()  # the first cycle has taken up all that still applies
+        return changed
 
-    def _update(self, node: str, solution: Solution, row: int, place: Mapping) -> None:
+    def _review(self, node: str) -> bool:
+        """Work out which entities a node should have, and say whether that is a change."""
+        key, member = self._keys[node], self._members.get(node)
+        reports = key in self._espresense.reports or node in self._saved.receivers
+        reports |= member is not None and member.reports is not None
+        name = self._espresense.names.get(
+            key, member.name if member else self._saved.names.get(node)
+        )
+        tracked = self._tracks(node, name) and not self._espresense.excluded(node, name)
+        # `track = []` is how a user removes every entity.
+        receiver = bool(self._settings.track) and (reports or key in self._anchors)
+        if member is None:
+            if not (tracked or receiver):
+                return False
+            if self._is_full(tracked):
+                kind = "nodes match homeassistant.track" if tracked else "nodes are receivers"
+                log.warning("Over %d %s; the rest get no entities.", MAX_DEVICES, kind)
+                return False
+            device = Device(node, self._site, self._settings.prefix)
+            member = self._members[node] = _Member(device, key, name)
+        if reports and member.reports is None:
+            member.reports = 0
+        changed = (tracked, receiver) != (member.tracked, member.receiver)
+        if changed:
+            self._assign(node, member, tracked=tracked, receiver=receiver)
+        return changed
+
+    def _is_full(self, tracked: bool) -> bool:
+        """Tracked nodes and mere receivers each have a limit, so neither crowds the other out."""
+        count = self._tracked_count
+        return (count if tracked else len(self._members) - count) >= MAX_DEVICES
+
+    def _assign(self, node: str, member: _Member, *, tracked: bool, receiver: bool) -> None:
+        device, retained = member.device, self._retained
+        self._tracked_count += tracked - member.tracked
+        member.tracked, member.receiver, member.gist = tracked, receiver, None
+        (retained.claim if tracked else retained.release)(device.tracked_topics)
+        (retained.claim if receiver else retained.release)(device.receiver_topics)
+        self._announce(member)
+        if not (tracked or receiver):
+            del self._members[node]
+
+    def _announce(self, member: _Member) -> None:
+        if member.tracked:
+            self._retained.publish(member.device.tracked_configs(member.name))
+        if member.receiver:
+            self._retained.publish(member.device.receiver_configs(member.name))
+
+    def _rename(self, member: _Member) -> None:
+        """Take up a new name, but seldom: two receivers may disagree about it."""
+        name = self._espresense.names.get(member.key, member.name)
+        if name != member.name and self._t - member.renamed_at >= BEAT_S:
+            member.name, member.renamed_at = name, self._t
+            self._announce(member)
+
+    def _is_heard(self, last: float, limit: float) -> bool | None:
+        """Say whether a node was heard within the limit, or None if it is too early to tell."""
+        if self._t - last <= limit:
+            return True
+        return False if self._t - self._listening_since > limit else None
+
+    def _tell_health(self, member: _Member, last: float) -> None:
+        if member.reports is not None:
+            # One that has lost its Wi-Fi is still heard by the others, so only its own word counts.
+            reports = self._espresense.reports.get(member.key, member.reports)
+            if reports != member.reports:
+                member.reports, member.reported_at = reports, self._t
+            last = member.reported_at
+        if (heard := self._is_heard(last, self._stale_after)) is not None:
+            self._retained.publish({member.device.problem_topic: b"OFF" if heard else b"ON"})
+
+    def _judge_presence(self, member: _Member, last: float, status: str) -> None:
+        member.fading = self._t - last > self._away_after / 2
+        heard = self._is_heard(last, self._away_after)
+        if self._settings.away_after is None and status in ("located", "ambiguous"):
+            heard = True  # a tag that is allowed to sleep for longer has not left
+        if heard is not None and not (heard and member.fading and member.at_home is None):
+            member.at_home = heard
+
+    def _tell_whereabouts(
+        self, member: _Member, solution: Solution, row: int, place: Mapping
+    ) -> None:
         status, accuracy = str(solution.status[row]), round(float(solution.accuracy[row]), 2)
-        present = status != "stale" and not isnan(accuracy)
-        gist = place.get("zone"), place.get("floor"), present
-        told, at = self._told.get(node, (None, -inf))
-        if gist == told and solution.t - at < BEAT_S:
+        if not member.at_home:
+            place = dict.fromkeys(place)
+        placed = member.at_home and status != "stale" and not isnan(accuracy)
+        gist = place.get("zone"), place.get("floor"), placed, member.at_home
+        if gist == member.gist and self._t - member.told_at < BEAT_S:
             return
-        self._told[node], device = (gist, solution.t), self._devices[node]
+        member.gist, member.told_at = gist, self._t
+
         attributes: dict[str, JsonValue] = {"status": status}
-        if "floor" in place:
-            attributes["floor"] = place["floor"]
-        if present:
+        attributes |= {key: place[key] for key in ("floor", "zone_probability") if key in place}
+        # Home Assistant logs a warning for null coordinates, so unknown ones are left out.
+        fix: dict[str, JsonValue] = {}
+        if placed:
             point = solution.positions[row].round(2).tolist()
             attributes |= dict(zip("xyz", point, strict=False), accuracy=accuracy)
-        messages = {
-            device.zone_topic: (place.get("zone") or "None").encode(),
-            device.attributes_topic: to_json(attributes, inf_nan_mode="null"),
-        }
-        if device.tracker_topic:
-            fix = {key: place[key] for key in ("latitude", "longitude")}
-            fix["gps_accuracy"] = accuracy
-            # Attributes without coordinates clear the position, so nobody is left at home.
-            known = present and fix["latitude"] is not None
-            messages[device.tracker_topic] = to_json(fix if known else {})
-        self._publish(messages)
-
-    def _publish(self, messages: Mapping[str, bytes]) -> None:
-        with self._lock:
-            for topic, payload in messages.items():
-                self._to_clear.discard(topic)
-                if self._retained.get(topic) != payload:
-                    self._retained[topic] = payload
-                    self._host.publish(topic, payload, retain=True)
-
-    def _resend(self) -> None:
-        with self._lock:
-            for topic in sorted(self._retained, key=lambda topic: not topic.endswith("/config")):
-                self._host.publish(topic, self._retained[topic], retain=True)
-
-    def _clear(self) -> None:
-        self._to_clear = {
-            topic for topic in self._to_clear if not self._host.publish(topic, b"", retain=True)
-        }
+            if self._settings.coordinates and place.get("latitude") is not None:
+                fix = {key: place[key] for key in ("latitude", "longitude")}
+                fix["gps_accuracy"] = accuracy
+        room = place["zone"].encode() if place.get("zone") else UNKNOWN
+        device = member.device
+        self._retained.publish(
+            {
+                device.zone_topic: room if member.at_home else NOT_HOME,
+                device.attributes_topic: to_json(attributes, inf_nan_mode="null"),
+                device.presence_topic: HOME if member.at_home else NOT_HOME,
+                device.position_topic: to_json(fix),
+            }
+        )

@@ -4,10 +4,13 @@ import hashlib
 import re
 import unicodedata
 
+from pydantic import JsonValue
 from pydantic_core import to_json
 
 from localizer.base.ids import id_key
 from localizer.io.mqtt.topics import Topics
+
+HOME, NOT_HOME, UNKNOWN = b"home", b"not_home", b"None"  # as Home Assistant spells them
 
 
 def slug(name: str) -> str:
@@ -22,45 +25,59 @@ def discovery_id(name: str) -> str:
 
 
 class Device:
-    """A tracked node: a zone sensor, and a tracker if the site has a place on Earth."""
+    """A node as Home Assistant knows it. Its ids follow from the node's id, never from its name."""
 
-    def __init__(self, node_id: str, site: str, prefix: str, *, tracker: bool) -> None:
+    def __init__(self, node_id: str, site: str, prefix: str) -> None:
         topics, own, group = Topics(site), discovery_id(node_id), f"localizer_{discovery_id(site)}"
-        self.zone_topic = f"{topics.root}/homeassistant/{own}/zone"
-        self.attributes_topic = f"{topics.root}/homeassistant/{own}/attributes"
-        self.tracker_topic = f"{topics.root}/homeassistant/{own}/position" if tracker else None
-        shared = {
-            "availability_topic": topics.status,
-            "device": {"identifiers": [f"{group}_{own}"], "name": node_id},
-            "origin": {"name": "localizer"},
-        }
-        self.configs = {
-            f"{prefix}/sensor/{group}/{own}_zone/config": to_json(
-                {
-                    "name": "Zone",
-                    "unique_id": f"{group}_{own}_zone",
-                    "default_entity_id": f"sensor.{slug(node_id)}_zone",
-                    "icon": "mdi:floor-plan",
-                    "state_topic": self.zone_topic,
-                    "json_attributes_topic": self.attributes_topic,
-                    **shared,
-                }
-            )
-        }
-        if tracker:
-            # With no state topic, Home Assistant works out `home` from the coordinates.
-            self.configs[f"{prefix}/device_tracker/{group}/{own}/config"] = to_json(
-                {
-                    "name": "Position",
-                    "unique_id": f"{group}_{own}_position",
-                    "default_entity_id": f"device_tracker.{slug(node_id)}_position",
-                    "source_type": "gps",
-                    "json_attributes_topic": self.tracker_topic,
-                    **shared,
-                }
-            )
+        self._id, self._identifier, self._status_topic = node_id, f"{group}_{own}", topics.status
+        root = f"{topics.root}/homeassistant/{own}"
+        self.zone_topic, self.attributes_topic = f"{root}/zone", f"{root}/attributes"
+        self.presence_topic, self.position_topic = f"{root}/presence", f"{root}/position"
+        self.problem_topic = f"{root}/problem"
+        self._sensor_config = f"{prefix}/sensor/{group}/{own}_zone/config"
+        self._tracker_config = f"{prefix}/device_tracker/{group}/{own}/config"
+        self._problem_config = f"{prefix}/binary_sensor/{group}/{own}_problem/config"
 
     @property
-    def topics(self) -> list[str]:
-        states = [self.zone_topic, self.attributes_topic, self.tracker_topic]
-        return [*self.configs, *filter(None, states)]
+    def tracked_topics(self) -> list[str]:
+        states = [self.zone_topic, self.attributes_topic, self.presence_topic, self.position_topic]
+        return [self._sensor_config, self._tracker_config, *states]
+
+    @property
+    def receiver_topics(self) -> list[str]:
+        return [self._problem_config, self.problem_topic]
+
+    def tracked_configs(self, name: str | None) -> dict[str, bytes]:
+        """Return the discovery messages of a room sensor and a tracker."""
+        sensor = self._entity("sensor", "zone", name) | {
+            "icon": "mdi:floor-plan",
+            "state_topic": self.zone_topic,
+            "json_attributes_topic": self.attributes_topic,
+        }
+        # A person believes `home` from any source but `gps`, and lets `not_home` from such a source
+        # give way to the phone's own GPS. That is right for every radio here, UWB included.
+        tracker = self._entity("device_tracker", "position", name) | {
+            "source_type": "bluetooth_le",
+            "state_topic": self.presence_topic,
+            "json_attributes_topic": self.position_topic,
+        }
+        return {self._sensor_config: to_json(sensor), self._tracker_config: to_json(tracker)}
+
+    def receiver_configs(self, name: str | None) -> dict[str, bytes]:
+        """Return the discovery message of a sensor that is on while the node is silent."""
+        sensor = self._entity("binary_sensor", "problem", name) | {
+            "device_class": "problem",
+            "entity_category": "diagnostic",
+            "state_topic": self.problem_topic,
+        }
+        return {self._problem_config: to_json(sensor)}
+
+    def _entity(self, component: str, role: str, name: str | None) -> dict[str, JsonValue]:
+        return {
+            "name": role.capitalize(),
+            "unique_id": f"{self._identifier}_{role}",
+            "default_entity_id": f"{component}.{slug(self._id)}_{role}",
+            "availability_topic": self._status_topic,
+            "device": {"identifiers": [self._identifier], "name": name or self._id},
+            "origin": {"name": "localizer"},
+        }

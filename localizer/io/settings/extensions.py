@@ -84,8 +84,8 @@ class ZoneSettings(Section):
     @field_validator("name")
     @classmethod
     def _check_name(cls, name: str) -> str:
-        if name == "None":
-            raise ValueError('Home Assistant reads "None" as no zone; choose another name')
+        if name in ("None", "not_home"):
+            raise ValueError(f'Home Assistant reads "{name}" as no zone; choose another name')
         return name
 
 
@@ -99,11 +99,14 @@ class GeoSettings(Section):
 class EspresenseSettings(Section):
     prefix: Prefix = "espresense"
     devices: Patterns = ("*",)
+    exclude: Patterns = ()
 
 
 class HomeAssistantSettings(Section):
     track: Patterns
     prefix: Prefix = "homeassistant"
+    away_after: float | None = Field(default=None, gt=0)  # the default depends on `stale_after`
+    coordinates: bool = True  # whether trackers carry the latitude and longitude of [geo]
 
 
 class ExtensionSettings(Section):
