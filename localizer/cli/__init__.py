@@ -11,6 +11,7 @@ from importlib import import_module
 import typer
 
 from localizer.base.errors import InputError
+from localizer.cli.importing import importers
 
 COMMANDS = ("run", "demo", "solve", "replay", "simulate", "publish", "record", "check")
 
@@ -24,6 +25,7 @@ app = typer.Typer(
 )
 for _name in COMMANDS:
     app.command()(getattr(import_module(f"localizer.cli.{_name}"), _name))
+app.add_typer(importers, name="import")
 
 
 def main() -> None:

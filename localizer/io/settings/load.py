@@ -36,7 +36,7 @@ _SYNTAX_HINTS = (
 
 def load_settings(path: Path | None, environ: Mapping[str, str] = os.environ) -> Settings:
     """Return the file's settings, overridden by LOCALIZER_* variables."""
-    text = _read(path) if path else ""
+    text = read_text(path) if path else ""
     values = _parse(text, path)
     variables = _override(values, environ)
     try:
@@ -52,16 +52,17 @@ def load_settings(path: Path | None, environ: Mapping[str, str] = os.environ) ->
         ) from None
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """Return the text of a settings file, ours or another program's, or raise InputError."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
+            text = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot read the settings: {error.strerror}") from None
     except UnicodeError:
         raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: a settings file may be {MAX_FILE_BYTES >> 20} MiB at most")
+    if len(text) > limit:
+        raise InputError(f"{path}: a settings file may be {limit / 2**20:g} MiB at most")
     return text
 
 

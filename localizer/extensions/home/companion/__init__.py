@@ -1,0 +1,1 @@
+"""A site from the configuration of ESPresense-companion."""
