@@ -6,7 +6,7 @@ NUMERICAL := $(wildcard $(addprefix tests/,edg engine geometry estimate model ne
 WARM_UP := $(BIN)/python -c 'from localizer.engine.warmup import warm_up; warm_up()'
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
 
-.PHONY: demo test test-bounds lint clean
+.PHONY: demo test test-bounds test-home-assistant lint clean
 
 demo: $(VENV)/.demo  ## simulated nodes, a broker and the daemon; ARGS="--duration 30" ends it
 	$(BIN)/localizer demo $(ARGS)
@@ -18,6 +18,10 @@ test: lint  ## ARGS are passed to pytest
 test-bounds: $(VENV)/.dev  ## the numerical tests, with every index in a kernel checked
 	NUMBA_BOUNDSCHECK=1 $(WARM_UP)
 	NUMBA_BOUNDSCHECK=1 $(PYTEST) $(NUMERICAL) $(ARGS)
+
+test-home-assistant: $(VENV)/.dev  ## a real Home Assistant, kept in ~/.cache/localizer-tests
+	$(BIN)/python -m tests.home_assistant.install
+	$(BIN)/pytest tests/home_assistant $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
