@@ -47,7 +47,12 @@ def publish(
         str | None,
         typer.Option("--id", metavar="ID", help="The board's own id, which only mauwb prints."),
     ] = None,
-    baud: Annotated[int, typer.Option(min=1, metavar="RATE", help="The port's speed.")] = 115200,
+    baud: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="RATE", help="The port's speed, if not one that the format uses."
+        ),
+    ] = None,
     duration: options.Duration = None,
 ) -> None:
     """Send a log, or a serial device's lines, to a broker.
@@ -123,7 +128,7 @@ def _checked_id(format_name: str, board_id: str | None) -> str:
 def _publish_board(
     settings: "Settings",
     port: str,
-    baud: int,
+    baud: int | None,
     format_name: str,
     board_id: str,
     duration: float | None,

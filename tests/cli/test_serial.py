@@ -124,3 +124,17 @@ def test_a_wrong_format_is_told_the_right_one(monkeypatch):
     assert list(board.readings(stop)) == []
     assert said == ["The board's lines are not dw1000. Try --format mauwb."]
     fake.unplug()
+
+
+def test_a_mauwb_board_is_found_at_its_other_speed(monkeypatch):
+    fake, stop = FakeBoard("tty"), threading.Event()
+    board = Board("tty", None, "mauwb", "", print)
+
+    def read(_):  # a pseudo-terminal has no speed, so the garbling is done here
+        return report("mauwb", (3, 2)).encode() if board._port.baudrate == 250000 else b"\xf8\n"
+
+    monkeypatch.setattr(board._port, "read", read)
+    monkeypatch.setattr("localizer.io.devices.board._TRY_BAUD_S", 0.05)
+    assert next(board.readings(stop)).sources[0] == "tag7"
+    assert board._port.baudrate == 250000
+    fake.unplug()

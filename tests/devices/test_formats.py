@@ -19,6 +19,11 @@ SAMPLES = [
     ("mauwb", OLD, [("tag3", "anchor0", 4.12), ("tag3", "anchor2", 2.87)]),
     ("mauwb", NEW, NEW_READINGS),
     ("mauwb", NEW.replace("mask", "timer:812,timerSys:90,mask"), NEW_READINGS),
+    (
+        "mauwb",
+        '{"id":1,"range":[412,0,287,0,0,0,0,-1]}',
+        [("tag1", "anchor0", 4.12), ("tag1", "anchor2", 2.87)],
+    ),
 ]
 
 

@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from itertools import cycle
 
 import numpy as np
 import serial
@@ -19,13 +20,22 @@ _POLL_S = 0.2
 _FIRST_LISTEN_S = 1.5  # a DWM1001's command is a toggle: see first whether its lines are on
 _SILENCE_S = 12.0  # longer than a resting DWM1001 tag waits between rangings by default
 _HINT_AFTER_S = 10.0
+_TRY_BAUD_S = 2.0  # of output with no whole line, before the format's next speed is tried
 
 
 class Board:
-    """Reads ranges in one of FORMATS. `say` is told when the connection or the lines go wrong."""
+    """Reads ranges in one of FORMATS. `say` is told when the connection or the lines go wrong.
+
+    With no `baud`, the format's own speeds are tried.
+    """
 
     def __init__(
-        self, port: str, baud: int, format_name: str, board_id: str, say: Callable[[str], None]
+        self,
+        port: str,
+        baud: int | None,
+        format_name: str,
+        board_id: str,
+        say: Callable[[str], None],
     ) -> None:
         self._format_name, self._format = format_name, FORMATS[format_name]
         self._id, self._say = board_id, say
@@ -33,6 +43,9 @@ class Board:
         self._last_line = ""
         self._hint_at = time.monotonic() + _HINT_AFTER_S
         self.damaged = 0  # lines that were meant to hold ranges
+        self._bauds = cycle([baud] if baud else self._format.bauds)
+        self._garbled_since: float | None = None
+        baud = next(self._bauds)
         try:
             self._port = serial.Serial(port, baud, timeout=_POLL_S, write_timeout=2, exclusive=True)
         except (OSError, ValueError) as error:
@@ -63,7 +76,9 @@ class Board:
         wake_at = time.monotonic() + _FIRST_LISTEN_S
         pending = b""
         while not stop.is_set():
-            pending += self._port.read(self._port.in_waiting or 1)
+            pending += (data := self._port.read(self._port.in_waiting or 1))
+            if data:
+                self._seek_baud()
             *lines, pending = re.split(rb"[\r\n]+", pending)
             pending = pending[: MAX_LINE_BYTES + 1]
             for line in lines:
@@ -72,6 +87,7 @@ class Board:
                 self._last_line = text or self._last_line
                 if rows is not None:
                     wake_at, self._hint_at = time.monotonic() + _SILENCE_S, float("inf")
+                    self._garbled_since = float("inf")
                 elif self._format.sign in text:
                     self.damaged += 1
                 if rows:
@@ -82,6 +98,15 @@ class Board:
             if time.monotonic() > self._hint_at:
                 self._say(self._hint())
                 self._hint_at = float("inf")
+
+    def _seek_baud(self) -> None:
+        """Until a line has been read whole, go round the speeds while the board prints."""
+        now = time.monotonic()
+        self._garbled_since = self._garbled_since or now
+        if now - self._garbled_since > _TRY_BAUD_S:
+            self._garbled_since = now
+            if (baud := next(self._bauds)) != self._port.baudrate:
+                self._port.baudrate = baud
 
     def _wake(self, command: str, stop: threading.Event) -> None:
         """Enter the DWM1001's shell and switch its lines on."""

@@ -71,15 +71,20 @@ class MakerfabsLinks:
 class MaUwb:
     """`AT+RANGE=tid:5,mask:12,seq:148,range:(0,356,0,0,1024,0,0,0)[,rssi:(...)][,ancid:(...)]`
 
+    The vendor's positioning sketch prints `{"id":5,"range":[0,356,0,0,1024,0,0,0]}` instead.
     Tags and anchors are numbered apart, so they become `tag5` and `anchor9`.
     """
 
     _FIELD = r"([A-Za-z]+):(\([-\d.,]*\)|[-\w.]+)"
+    _JSON = r'\{"id":(\d{1,5}),"range":\[(-?\d{1,7}(?:,-?\d{1,7}){7})\]\}'
 
     def __init__(self) -> None:
         self._last: dict[int, str] = {}  # each tag's latest seq
 
     def __call__(self, line: str, board: str) -> list[Row] | None:
+        if whole := re.fullmatch(self._JSON, line.replace(" ", "")):
+            ranges = enumerate(map(int, whole[2].split(",")))
+            return [(f"tag{int(whole[1])}", f"anchor{n}", cm / 100) for n, cm in ranges if cm > 0]
         if not re.fullmatch(rf"AT\+RANGE={self._FIELD}(?:,{self._FIELD})*", line):
             return None
         pairs = re.findall(self._FIELD, line)
@@ -118,6 +123,7 @@ class Format:
     new_parser: Callable[[], Parser]
     sign: str  # text that marks a line as meant to hold ranges, so that its loss is counted
     names_its_source: bool = False
+    bauds: tuple[int, ...] = (115200,)  # those that its firmwares use
     command: str | None = None  # what starts the lines in a DWM1001's shell
 
 
@@ -126,5 +132,5 @@ FORMATS = {
     "les": Format(new_parser=lambda: parse_les, sign="]=", command="les"),
     "dw1000": Format(new_parser=lambda: parse_dw1000, sign="Range:"),
     "makerfabs-links": Format(new_parser=MakerfabsLinks, sign='"R":'),
-    "mauwb": Format(new_parser=MaUwb, sign="range:", names_its_source=True),
+    "mauwb": Format(new_parser=MaUwb, sign="range", names_its_source=True, bauds=(115200, 250000)),
 }
