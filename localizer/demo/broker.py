@@ -7,6 +7,10 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from amqtt.session import Session
 
 LOOPBACK = "127.0.0.1"
 
@@ -45,7 +49,15 @@ async def _serve(port: int, started: Future[None], stop: Future[None]) -> None:
     try:
         from amqtt.broker import Broker
 
-        broker = Broker(
+        class FilteringBroker(Broker):
+            async def _publish_retained_messages_for_subscription(
+                self, subscription: tuple[str, int], session: "Session"
+            ) -> None:
+                # amqtt calls this for every client's filters, whenever any client connects.
+                if any(held is session for held, _ in self._subscriptions.get(subscription[0], ())):
+                    await super()._publish_retained_messages_for_subscription(subscription, session)
+
+        broker = FilteringBroker(
             {
                 "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
                 "plugins": {
