@@ -3,13 +3,14 @@
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks.faults import load, restarts, simulated
+from benchmarks.faults import delivery, load, restarts, simulated
 
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
         restarts.kills,
         restarts.broker_restarts,
+        delivery.events,
         simulated.week,
         simulated.flood,
         simulated.writes,

@@ -37,7 +37,7 @@ def try_one(data: bytes) -> None:
     intake.commit()
     found = intake.drain()
     assert not any(map(id_problem, found.sources + found.targets))
-    assert np.all((found.ranges >= -1) & (found.ranges <= 1e5) & (np.abs(found.t) < 31))
+    assert np.all((found.ranges >= -1) & (found.ranges <= 1e5) & (found.t <= 1))
     assert not np.any((found.sigma <= 0) | np.isinf(found.sigma))
 
 

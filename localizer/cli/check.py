@@ -1,20 +1,22 @@
 """`localizer check`."""
 
+from itertools import chain
+
 from localizer.cli.console import counted
 from localizer.cli.run import Config
 
 
 def check(config: Config = None) -> None:
-    """Validate a site's settings and anchors, and try its broker.
+    """Validate a site's settings and anchors, and prove that its broker will serve.
 
-    It publishes nothing and changes no file, so it is safe beside a running daemon.
+    It sends two probes that a daemon ignores, and changes no file, so it is safe beside one.
     """
-    from localizer.io.mqtt.connection import Connection
     from localizer.io.mqtt.topics import Topics
     from localizer.io.settings import load_settings
     from localizer.io.storage.store import check_directory
     from localizer.service.engine import build_engine, load_anchors
     from localizer.service.extensions import build_extensions
+    from localizer.service.probe import Probe
 
     settings = load_settings(config)
     extensions = build_extensions(settings)
@@ -32,8 +34,7 @@ def check(config: Config = None) -> None:
     check_directory(settings.state_dir, settings.site)
     print(f"state: ok, in {settings.state_dir}", flush=True)
 
-    topics = [Topics(settings.site).all_ranges]
-    topics += [topic for extension in extensions for topic in extension.subscriptions]
-    client_id = settings.mqtt.client_id and f"{settings.mqtt.client_id}-check"
-    with Connection(settings.mqtt, client_id=client_id or "", subscriptions=topics):
-        print(f"broker: ok, subscribed to {', '.join(topics)} at {settings.mqtt.address}")
+    probe = Probe(settings.mqtt, Topics(settings.site))
+    subscriptions = [topic for extension in extensions for topic in extension.subscriptions]
+    for line in chain(probe.receiving(subscriptions), probe.retaining()):
+        print(line, flush=True)

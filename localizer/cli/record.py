@@ -49,9 +49,11 @@ def record(
                 file.flush()
             failed = not connection.alive
             connection.flush(timeout=1.0)
-            recorder.drain(writer)
+            recorder.drain(writer, last=True)
     say(f"Recorded {counted(recorder.recorded, 'range')}.")
     for reason, count in recorder.rejected.items():
         say(f"Dropped {count:,}: {REASONS[reason]}")
+    for warning in recorder.warnings():
+        say(warning)
     if failed:
         raise typer.Exit(1)

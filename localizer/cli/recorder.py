@@ -3,8 +3,8 @@
 import os
 import re
 import shutil
-import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from queue import Queue
 from tempfile import TemporaryDirectory
@@ -12,15 +12,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from paho.mqtt.client import topic_matches_sub
 
+from localizer.base.arrays import Floats
 from localizer.base.errors import InputError
 from localizer.extensions.home.espresense import Espresense
 from localizer.extensions.home.keys import hide_keys
 from localizer.io.files import RangeLog, RangeWriter
 from localizer.io.mqtt.packets import Message
 from localizer.io.mqtt.ranges import RangeParser
-from localizer.io.mqtt.stamps import Stamper
+from localizer.io.mqtt.stamps import Stamper, join
 from localizer.io.mqtt.topics import Topics
 from localizer.io.settings import Settings
+from localizer.service.clock import SiteClock
 
 _TICK_S = 2e-6  # times are written to the microsecond, and must differ after rounding
 _HEADER = b"t,source,target,range,sigma,signal_strength"
@@ -40,7 +42,9 @@ class Recorder:
         self._range_prefix = topics.ranges("")
         self._parser = RangeParser(lambda reason, source: self.rejected.update([reason]), hide_keys)
         self._stamper = Stamper(_TICK_S)
-        self._heard: Queue[RangeLog] = Queue(maxsize=1000)  # a slow disk holds up the reading
+        self._clock = SiteClock()
+        # Ranges and their arrivals. A slow disk holds up the reading.
+        self._heard: Queue[tuple[RangeLog, Floats]] = Queue(maxsize=1000)
         self._espresense = Espresense(settings.espresense) if settings.espresense else None
         if self._espresense:
             self._espresense.start(self)
@@ -55,7 +59,7 @@ class Recorder:
             elif self._espresense and topic_matches_sub(self.subscriptions[-1], topic):
                 self._espresense.on_message(topic, payload, retained)
         if count := len(self._parser):
-            self._heard.put(self._stamper.stamp(self._parser.take(), np.full(count, time.time())))
+            self._heard.put((self._parser.take(), np.full(count, self._clock.steady())))
 
     def add_range(self, source: str, entry: dict[str, object]) -> None:
         self._parser.add(source, [entry])
@@ -63,10 +67,19 @@ class Recorder:
     def reject(self, reason: str) -> None:
         self.rejected[reason] += 1
 
-    def drain(self, writer: RangeWriter) -> None:
-        for _ in range(self._heard.qsize()):
-            writer.write(log := self._heard.get())
+    def drain(self, writer: RangeWriter, *, last: bool = False) -> None:
+        """Write the ranges whose time is settled, or if this is the last call, all."""
+        now = np.inf if last else self._clock.steady()
+        batches = [self._heard.get() for _ in range(self._heard.qsize())]
+        heard = join([log for log, _ in batches])
+        arrivals = np.concatenate([np.zeros(0), *(times for _, times in batches)])
+        log = self._stamper.stamp(heard, arrivals, now, epoch := self._clock.epoch())
+        if len(log):
+            writer.write(replace(log, t=log.t + epoch))
             self.recorded += len(log)
+
+    def warnings(self) -> list[str]:
+        return self._stamper.warnings(self._clock.steady(), self._clock.epoch())
 
 
 def prepare_to_append(path: Path) -> bool:

@@ -1,13 +1,15 @@
 """How optional features plug into the daemon."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from pydantic import JsonValue
 
 if TYPE_CHECKING:
+    from localizer.base.arrays import Floats
     from localizer.engine.solution import Solution
     from localizer.io.files import Anchors
+    from localizer.io.metrics import Metrics
     from localizer.io.mqtt.topics import Topics
 
 
@@ -25,6 +27,8 @@ class Host(RangeSink, Protocol):
     """What the daemon does for an extension."""
 
     topics: "Topics"
+    metrics: "Metrics"
+    warnings: Sequence[str]  # about the senders, besides those of a solution's diagnostics
 
     @property
     def connected(self) -> bool:
@@ -35,6 +39,15 @@ class Host(RangeSink, Protocol):
 
         `on_connect` follows any such loss, so that is where retained messages are sent again.
         """
+
+    def deliver(self, topic: str, payload: bytes, on_confirmed: Callable[[], None]) -> None:
+        """Send a message at QoS 1 from any thread, over as many reconnections as it takes.
+
+        `on_confirmed` is called on the connection's thread, in the order of sending.
+        """
+
+    def ages(self, times: "Floats") -> "Floats":
+        """Return how long ago these times of a solution were, outages included. Any thread."""
 
 
 class Extension:

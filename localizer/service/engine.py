@@ -9,6 +9,7 @@ from localizer.base.errors import InputError
 from localizer.base.limits import Limits
 from localizer.engine.localizer import Localizer
 from localizer.extensions.home.keys import hide_keys
+from localizer.extensions.silence import StaleAfter
 from localizer.io.files import Anchors, read_anchors
 
 if TYPE_CHECKING:  # `solve` with no settings file does without pydantic, and starts sooner
@@ -53,17 +54,20 @@ def site_arguments(
 
 
 def arguments_of(settings: "Settings", anchors: Anchors | None) -> SiteArguments:
-    rules = [(hide_keys(rule.match), rule.height) for rule in settings.nodes]
+    rules = [(hide_keys(rule.match), rule.height) for rule in settings.nodes if rule.height]
     return site_arguments(anchors, settings.dim, settings.height or settings.floor_span, rules)
 
 
 def build_engine(
     settings: "Settings", anchors: Anchors | None, executor: Executor | None = None
 ) -> Localizer:
+    rules = StaleAfter(settings).rules
+    by_node: dict = {"node_stale_after": rules} if rules else {}
     try:
         return Localizer(
             **arguments_of(settings, anchors),
             stale_after=settings.stale_after,
+            **by_node,
             forget_after=settings.forget_after,
             limits=Limits(nodes=settings.limits.nodes, links=settings.limits.links),
             executor=executor,

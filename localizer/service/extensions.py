@@ -1,11 +1,15 @@
 """Which extensions a site's settings switch on."""
 
+import os
+
 from localizer.base.errors import InputError
 from localizer.extensions.home.assistant import HomeAssistant
 from localizer.extensions.home.espresense import Espresense, KeyHider
 from localizer.extensions.interface import Extension
 from localizer.extensions.map.extension import LiveMap
+from localizer.extensions.places import journal
 from localizer.extensions.places.extension import Places
+from localizer.extensions.silence import StaleAfter
 from localizer.io.files import read_anchors
 from localizer.io.settings import Settings
 from localizer.io.settings.extensions import EspresenseSettings
@@ -23,15 +27,18 @@ def build_extensions(settings: Settings) -> list[Extension]:
 
         sources.append(Geography(settings.geo))
     extensions = [KeyHider(), *sources]
+    if not places and os.path.exists(settings.state_dir / journal.FILE_NAME):
+        extensions.append(Places(settings))  # the zones are gone, but their last events are owed
     espresense = Espresense(settings.espresense or EspresenseSettings())  # idle unless it is added
     if settings.espresense:
         extensions.append(espresense)
+    assistant = None
     if home := settings.homeassistant:
-        extensions.append(
-            HomeAssistant(home, settings.site, settings.stale_after, sources, espresense)
-        )
+        assistant = HomeAssistant(home, settings.site, StaleAfter(settings), sources, espresense)
+        extensions.append(assistant)
     if settings.map.enabled:
-        extensions.append(LiveMap(settings, places.whereabouts if places else None))
+        whereabouts = places.whereabouts if places else None
+        extensions.append(LiveMap(settings, whereabouts, assistant.tracks if assistant else None))
     return extensions
 
 

@@ -5,6 +5,7 @@ import threading
 from array import array
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Intake:
             metrics.rejected.labels(reason)
 
     def __len__(self) -> int:
-        return len(self._arrivals)
+        return len(self._arrivals) + len(self._stamper)
 
     def reject(self, reason: str, source: str | None = None) -> None:
         self._rejected[reason] += 1
@@ -55,7 +56,7 @@ class Intake:
         with self._lock:
             if count := len(self.parser) - len(self._arrivals):
                 self._metrics.ranges.inc(count)
-                self._arrivals.extend(array("d", [self._clock.now()]) * count)
+                self._arrivals.extend(array("d", [self._clock.steady()]) * count)
                 if len(self._arrivals) > self._capacity:
                     self._shed_oldest()
         while self._rejected:
@@ -67,11 +68,18 @@ class Intake:
         self._count_shed(count, "Ranges arrive faster than they can be read")
 
     def drain(self) -> RangeLog:
-        """Remove and return the committed ranges, in site time."""
+        """Remove and return the committed ranges whose time is settled, in site time."""
         with self._lock:
             arrivals, self._arrivals = self._arrivals, array("d")
             waiting = self.parser.take(len(arrivals))
-        return self._stamper.stamp(waiting, np.frombuffer(arrivals), self._clock.epoch())
+        clock = self._clock
+        now = clock.steady()
+        new = self._stamper.stamp(waiting, np.frombuffer(arrivals), now, clock.epoch())
+        return replace(new, t=clock.site_times(new.t))
+
+    def warnings(self) -> list[str]:
+        """Return what is wrong with the senders' clocks. For the thread that drains."""
+        return self._stamper.warnings(self._clock.steady(), self._clock.epoch())
 
     def _shed_oldest(self) -> None:
         count = len(self._arrivals) - self._capacity * 9 // 10  # leave room, so that this is rare

@@ -1,6 +1,6 @@
 """Everything that the daemon sends to the broker."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from math import inf
 from time import thread_time
 from typing import Protocol
@@ -28,6 +28,8 @@ class Link(Protocol):
 
     def publish_all(self, messages: Iterable[tuple[str, bytes]], *, retain: bool = ...) -> bool: ...
 
+    def deliver(self, topic: str, payload: bytes, on_confirmed: Callable[[], None]) -> None: ...
+
 
 class Outlet:
     def __init__(self, link: Link, topics: Topics, hooks: Hooks, metrics: Metrics) -> None:
@@ -49,10 +51,12 @@ class Outlet:
         self._send_positions()
         return changed
 
-    def summarize(self, solution: Solution, now: float, steady: float) -> None:
+    def summarize(
+        self, solution: Solution, now: float, steady: float, warnings: Sequence[str]
+    ) -> None:
         if steady >= self._next_summary:
             began = thread_time()
-            self._summary = self._reporter.summarize(solution, now)
+            self._summary = self._reporter.summarize(solution, now, warnings)
             gap = min((thread_time() - began) / SUMMARY_SHARE, LONGEST_SUMMARY_GAP_S)
             self._next_summary = steady + max(gap, SUMMARY_GAP_S)
             if not self._link.congested:

@@ -3,11 +3,12 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from math import isfinite
 
+from localizer.base.arrays import Floats
 from localizer.base.errors import InputError
 from localizer.engine.localizer import Localizer
 from localizer.engine.solution import Solution
@@ -44,6 +45,8 @@ class SiteService:
         executor: Executor | None = None,
     ) -> None:
         self.topics = Topics(settings.site)
+        self.metrics = metrics
+        self.warnings: Sequence[str] = ()
         self.intake = Intake(clock, metrics, settings.limits.queue, hooks.rewrite_id)
         self.outlet = Outlet(link, self.topics, hooks, metrics)
         self.keeper = Keeper(store, self.snapshot, metrics, clock.steady)
@@ -51,7 +54,6 @@ class SiteService:
         self._settings = settings
         self._link = link
         self._hooks = hooks
-        self._metrics = metrics
         self._clock = clock
         self._executor = executor
         self._range_prefix = self.topics.ranges("")
@@ -77,7 +79,7 @@ class SiteService:
                 else:
                     self._hooks.on_message(topic, payload, retained)
             except Exception:
-                self._metrics.failures.labels("intake").inc()
+                self.metrics.failures.labels("intake").inc()
                 log.exception("A message could not be handled, and is dropped.")
         self.intake.commit()
 
@@ -103,6 +105,7 @@ class SiteService:
                     sigma=new.sigma,
                     signal_strength=new.signal_strength,
                 )
+            self.warnings = self.intake.warnings()
         t = max(self._clock.now(), self.solution.t) if self.solution else self._clock.now()
         self.solution = solution = self.engine.step(t)
         now = self._clock.wall()
@@ -111,10 +114,10 @@ class SiteService:
             forced = self._hooks.after_cycle(solution, now)
         with self._timed("publish"):
             self.keeper.status_changed |= self.outlet.report(solution, now, forced) or bool(forced)
-            self.outlet.summarize(solution, now, self._clock.steady())
+            self.outlet.summarize(solution, now, self._clock.steady(), self.warnings)
         self._count(solution)
-        self._metrics.cycle.observe(time.perf_counter() - began)
-        self._metrics.last_cycle.set(now)
+        self.metrics.cycle.observe(time.perf_counter() - began)
+        self.metrics.last_cycle.set(now)
 
     def reload_anchors(self) -> None:
         """Read the anchors file again. If it cannot be used, the old anchors stay."""
@@ -125,7 +128,7 @@ class SiteService:
                 raise InputError(f"the file is now {anchors.dim}-D, which takes a restart")
             self.engine.set_anchors(anchors.positions, anchors.sigmas)
         except ValueError as error:
-            self._metrics.failures.labels("reload").inc()
+            self.metrics.failures.labels("reload").inc()
             log.error("The anchors stay as they were: %s", error)
             return
         self._anchors = anchors
@@ -141,6 +144,12 @@ class SiteService:
         data = payload.encode() if isinstance(payload, str) else payload
         return self._link.publish_all([(topic, data)], retain=retain)
 
+    def deliver(self, topic: str, payload: bytes, on_confirmed: Callable[[], None]) -> None:
+        self._link.deliver(topic, payload, on_confirmed)
+
+    def ages(self, times: Floats) -> Floats:
+        return self._clock.ages(times)
+
     def add_range(self, source: str, entry: dict[str, object]) -> None:
         self.intake.parser.add(source, [entry])
 
@@ -153,7 +162,7 @@ class SiteService:
     def _restore(self, state: State) -> Localizer:
         engine = self._new_engine()
         engine.restore(dict(state.arrays))
-        self._clock.set(engine.t if isfinite(engine.t) else 0.0)
+        self._clock.restore(engine.t if isfinite(engine.t) else 0.0, state.header.clock)
         self._dropped = Counter(engine.dropped)
         self.outlet.ledger.restore(state.header.published)
         self._hooks.restore(state.header.extensions)
@@ -161,7 +170,11 @@ class SiteService:
         return engine
 
     def snapshot(self) -> State:
-        header = StateHeader(published=self.outlet.ledger.saved(), extensions=self._hooks.save())
+        header = StateHeader(
+            published=self.outlet.ledger.saved(),
+            extensions=self._hooks.save(),
+            clock=self._clock.history(),
+        )
         # Copied here, since extensions go on changing their state while it is written.
         return State(
             StateHeader.model_validate_json(header.model_dump_json()), self.engine.snapshot()
@@ -169,14 +182,14 @@ class SiteService:
 
     def _count(self, solution: Solution) -> None:
         for stage, seconds in solution.stage_seconds.items():
-            self._metrics.stage.labels(stage).observe(seconds)
+            self.metrics.stage.labels(stage).observe(seconds)
         dropped = Counter(self.engine.dropped)
         for reason, count in (dropped - self._dropped).items():
-            self._metrics.rejected.labels(reason).inc(count)
+            self.metrics.rejected.labels(reason).inc(count)
         self._dropped = dropped
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
         began = time.perf_counter()
         yield
-        self._metrics.stage.labels(stage).observe(time.perf_counter() - began)
+        self.metrics.stage.labels(stage).observe(time.perf_counter() - began)

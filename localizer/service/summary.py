@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import islice
 from typing import Any
@@ -29,15 +30,19 @@ class Reporter:
         self._metrics.links.set(solution.link_count)
         self._metrics.residual.set(solution.residual)
 
-    def summarize(self, solution: Solution, now: float) -> bytes:
-        """Set the gauges that need diagnostics, log new warnings, and return the summary."""
+    def summarize(self, solution: Solution, now: float, more: Sequence[str]) -> bytes:
+        """Set the gauges that need diagnostics, log new warnings, and return the summary.
+
+        `more` holds warnings that are not the engine's.
+        """
         found = solution.diagnostics
         self._metrics.scale.set(found.calibration.scale)
         self._metrics.offset.set(found.calibration.offset)
         self._metrics.silent_anchors.set(len(found.silent_anchors))
         self._metrics.suspect_anchors.set(len(found.suspect_anchors))
+        sentences = [*found.warnings, *more]
         # A warning whose figure has drifted is not a new one.
-        warnings = {re.sub(r"\d+(\.\d+| ?%)", "", text): text for text in found.warnings}
+        warnings = {re.sub(r"\d+(\.\d+| ?%)", "", text): text for text in sentences}
         for key, text in warnings.items():
             if key not in self._logged:
                 log.warning("%s", text)
@@ -61,7 +66,7 @@ class Reporter:
                 {"source": source, "target": target, "residual": residual}
                 for source, target, residual in found.worst_links
             ],
-            "warnings": found.warnings,
+            "warnings": sentences,
         }
         return to_json(_tidy(summary), inf_nan_mode="null")
 

@@ -66,16 +66,20 @@ def test_record_adds_to_a_recording_and_drops_what_the_daemon_would(spawn, broke
         recorder = record(spawn, broker)
         client.publish(topic, b'{"target": "b", "ran')
         client.publish(topic, {"target": "irk:" + "ab" * 16, "range": 2.5, "t": 17})
-        own_time = round(time.time()) - 1
-        client.publish(topic, {"target": "b", "range": 3.5, "t": own_time})
-        client.publish(topic, {"target": "b", "rssi": -86, "t": own_time + 25})
+        own_time = round(time.time()) - 500
+        backlog = [
+            {"target": "b", "range": 3.5, "t": own_time},
+            {"target": "b", "rssi": -86, "t": own_time + 25},
+        ]
+        client.publish(topic, {"ranges": backlog})
         heard = finish(recorder, 4)
     assert heard.ranges.tolist() == [1.5, 2.5, 3.5, 10]
     assert heard.signal_strength.tolist() == [False, False, False, True]
     assert heard.t[3] <= time.time()
     assert "ab" * 16 not in Path("heard.csv").read_text()
     assert heard.t[1] > 1e9
-    assert heard.t[2] == own_time
+    assert heard.t[3] - heard.t[2] == pytest.approx(25, abs=1e-3)
+    assert heard.t[3] > own_time + 499
     assert recorder.said().count("Dropped 1: ") == 2
 
 

@@ -142,3 +142,37 @@ def test_a_plan_view_is_served_flat_and_its_survey_keeps_the_anchors_heights(tmp
         rows = list(csv.DictReader(site.ask("/anchors.csv").body.decode().splitlines()))
     heights = {row["id"]: row["z"] for row in rows}
     assert heights == dict.fromkeys(ANCHORS, "2.5000") | {"shelf": ""}
+
+
+@pytest.mark.parametrize("outage", ["the broker", "a silent path", "a stop"])
+def test_a_nodes_age_includes_the_outages_since_it_was_heard(tmp_path, outage):
+    with Served(tmp_path) as site:
+        site.stay("tag", (3, 2), 3)
+        if outage == "a stop":
+            site.stop()
+            site.wait(130)
+            site.start()
+        else:
+            site.clock.resume(lease=0 if outage == "the broker" else 4)
+            site.run(13, every=10)
+            frame = site.frame()
+            assert frame["silence"][frame["ids"].index("tag")] == pytest.approx(131, abs=0.1)
+            site.connect()
+        site.cycle()
+        site.stay("other", (8, 5))
+        frame = site.frame()
+        ages = dict(zip(frame["ids"], frame["silence"], strict=True))
+        assert (ages["tag"], ages["other"]) == pytest.approx((133, 1), abs=0.1)
+        assert site.position("tag")["status"] == "located"  # an outage is nobody's silence
+
+
+def test_the_survey_leaves_out_a_device_that_is_tracked_by_name(tmp_path):
+    with Served(tmp_path, espresense={}, homeassistant={"track": ["name=Ann*"]}) as site:
+        site.hear("espresense/devices/phone/a1", {"name": "Ann's phone"})
+        site.stay("phone", (2, 7), 3)
+        site.stay("shelf", (8, 6), 3)
+        for _ in range(2):  # after a restart, the name is known only from the state
+            survey = site.ask("/anchors.csv").body
+            assert b"shelf" in survey and b"phone" not in survey
+            site.stop()
+            site.start()

@@ -98,12 +98,18 @@ def test_the_shipped_broker_and_monitoring_work_with_a_daemon(tmp_path):
     users = {user: f"{user}-word" for user in ("localizer", "viewer", "tag")}
     config = (DEPLOY / "mosquitto/mosquitto.conf").read_text().replace("listener 1883\n", "")
     config = config.replace("/mosquitto/data/passwords", str(write_passwords(tmp_path, users)))
+    config = config.replace("/mosquitto/data/", f"{tmp_path}/")
     config = config.replace("/mosquitto/config", str(DEPLOY / "mosquitto"))
     login = {"LOCALIZER_MQTT__USERNAME": "localizer", "LOCALIZER_MQTT__PASSWORD": "localizer-word"}
     with Mosquitto(tmp_path, config) as broker:
         daemon = DaemonProcess(tmp_path, broker, ANCHORS, env=login)
         with prometheus(tmp_path, daemon.metrics_port) as query, daemon:
             check_acl(broker, daemon, users)
+            checked = subprocess.run(daemon.command("check"), env=daemon.env, capture_output=True)
+            assert checked.stdout.endswith(b"receiving: ok\nretaining: ok\n"), checked.stderr
+            assert daemon.metric("localizer_ranges_total") == len(ANCHORS)
+            assert daemon.metric("localizer_rejected_total") == 0
+            assert daemon.metric("localizer_mqtt_connects_total") == 1
             check_queries(query, daemon)
         assert "localizer-word" not in daemon.log
 

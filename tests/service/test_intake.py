@@ -1,4 +1,4 @@
-"""Clocks, repeats, floods and limits."""
+"""Repeats, floods and limits."""
 
 import pytest
 from hypothesis import given, settings
@@ -16,13 +16,6 @@ TAG = {"tag": ranges_from((3, 2))}
 def rig(tmp_path):
     with Rig(tmp_path, ANCHORS) as running:
         yield running
-
-
-def test_a_believable_time_is_kept_and_any_other_is_replaced(rig):
-    rig.wait(100)
-    for t in (rig.wall - 29, rig.wall - 31, 12, rig.wall + 365 * DAY, rig.wall + 20, None):
-        rig.send("tag", {"target": "a1", "range": 3, "t": t})
-    assert rig.site.intake.drain().t == pytest.approx([71, 100, 100, 100, 100, 100], abs=1e-3)
 
 
 @pytest.mark.parametrize("lead", [-5, 0, 5])

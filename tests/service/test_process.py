@@ -102,7 +102,8 @@ def test_check_reports_each_part_and_changes_nothing(tmp_path, broker):
     assert report.returncode == 0, report.stderr
     for part in ("site 'lab'", "3 anchors; 2-D", "Add an anchor off that line", "broker: ok"):
         assert part in report.stdout
-    assert not client.heard and not (tmp_path / "state").exists()
+    assert {message.topic.split("/")[2] for message in client.heard} <= {"ranges", "check"}
+    assert not (tmp_path / "state").exists()
 
     broker.stop()
     report = finish(daemon, "check")

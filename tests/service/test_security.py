@@ -1,6 +1,7 @@
 """Logins and TLS, against Mosquitto."""
 
 import json
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def pki(tmp_path_factory):
     directory, openssl = tmp_path_factory.mktemp("pki"), require_peer("openssl")
     leaf = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:false"
     for name, options in {
-        "ca": "-addext keyUsage=keyCertSign",
+        "ca": "",  # with no key usage, as the recipe in mosquitto-tls(7) makes it
         "other-ca": "-addext keyUsage=keyCertSign",
         "server": f"{leaf} -addext subjectAltName=IP:127.0.0.1",
         "client": leaf,
@@ -54,6 +55,19 @@ def test_tls_verifies_the_broker(tmp_path, pki):
                 round_trip(url=url, ca_file=authority)
         with pytest.raises(BrokerError, match="may want TLS"):
             round_trip(url=broker.url)
+
+
+def test_a_private_authority_works_under_the_strict_defaults_of_python_3_13(
+    tmp_path, pki, monkeypatch
+):
+    def strict(create=ssl.create_default_context, **options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    with tls_broker(tmp_path, pki) as broker:
+        round_trip(url=broker.url.replace("mqtt:", "mqtts:"), ca_file=pki / "ca.pem")
 
 
 def test_tls_refuses_a_certificate_issued_for_another_host(tmp_path, pki):

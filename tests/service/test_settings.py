@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from localizer.base.errors import InputError
-from localizer.io.settings import load_settings
+from localizer.extensions.silence import StaleAfter
+from localizer.io.settings import Settings, load_settings
+from localizer.service.engine import arguments_of
 
 CLEAN = 'site = "hall"\nanchors = "a.csv"\ninterval = 0.5\n\n[mqtt]\nurl = "mqtt://gw:1884"\n'
 
@@ -85,7 +87,10 @@ def test_a_file_as_editors_save_it_means_the_same(load, text):
         (CLEAN + 'ca_file = "ca.pem"', r":5: mqtt: .*start it with mqtts://"),
         ("My warehouse\n" + CLEAN, r":1: .*start a comment with #"),
         ("height = [2, 0]\n" + CLEAN, r":1: height: the lower bound comes first"),
-        (CLEAN + "[[nodes]]\nmatch='a'\nheight=[1,1]\n[[nodes]]\nmatch='b'", r":10: nodes.height"),
+        (
+            CLEAN + "[[nodes]]\nmatch='a'\nheight=[1,1]\n[[nodes]]\nmatch='b'",
+            r":10: nodes.*a height, a stale_after",
+        ),
         (CLEAN + "[nodes]\nmatch='a'", r":7: .*\[\[nodes\]\]"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
         ("x = " + "[" * 5000, "nested too deeply"),
@@ -138,3 +143,14 @@ def test_the_example_site_loads_with_every_comment_taken_up(load):
     text = re.sub(r"(?m)^# (?=\[|\w+ = )", "", text).replace("mqtt://", "mqtts://")
     found = load(text)
     assert found.dim == 3 and found.zones and found.homeassistant and found.mqtt.key_file
+
+
+def test_a_node_takes_each_value_from_the_first_rule_that_gives_it():
+    rules = [
+        {"match": "pallet-7", "height": [1, 1]},
+        {"match": "Pallet-*", "stale_after": 7200},
+        {"match": "*-7", "stale_after": 5},
+    ]
+    settings = Settings.model_validate({"site": "lab", "nodes": rules})
+    assert list(map(StaleAfter(settings), ["PALLET-7", "cart-7", "cart"])) == [7200, 5, 60]
+    assert arguments_of(settings, None)["node_heights"] == [("pallet-7", (1, 1))]

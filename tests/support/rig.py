@@ -1,6 +1,8 @@
 """A site on a clock that the caller turns, so that a month takes a moment."""
 
 import json
+import threading
+from collections import deque
 from contextlib import ExitStack
 
 from localizer.io.metrics import Metrics
@@ -23,6 +25,7 @@ class Rig:
         self.retained, self.sent = {}, []
         self.connected = False
         self._extensions = extensions
+        self._delivering = threading.Lock()
         self._running = ExitStack()
         self.configure(anchors, **settings)
 
@@ -42,10 +45,11 @@ class Rig:
         )
 
     def start(self):
-        self.metrics = Metrics()
+        self.metrics, self.unconfirmed = Metrics(), deque()
         self.clock = SiteClock(lambda: self.steady, lambda: self.wall)
         self.store = self._running.enter_context(Store(self.settings.state_dir, self.settings.site))
         hooks = Hooks(self._extensions(self.settings), self.metrics)
+        self.outboxes = []
         self.site = SiteService(
             self.settings,
             link=self,
@@ -58,6 +62,7 @@ class Rig:
         for extension in hooks.extensions:
             extension.start(self.site)
             self._running.callback(extension.close)
+            self.outboxes += [extension.outbox] if hasattr(extension, "outbox") else []
         self.site.cycle()
         self.connect()
 
@@ -73,6 +78,7 @@ class Rig:
         self.connected = True
         self.clock.resume()
         self.site.outlet.announce()
+        self._settle()
 
     def disconnect(self):
         self.connected = False
@@ -89,6 +95,7 @@ class Rig:
     def cycle(self, after=1.0):
         self.wait(after)
         self.site.cycle()
+        self._settle()
         self.site.keeper.save_if_due()
         self.site.keeper.wait()
 
@@ -107,6 +114,28 @@ class Rig:
             elif retain:
                 self.retained.pop(topic, None)
         return self.connected
+
+    def deliver(self, topic, payload, on_confirmed):
+        self.unconfirmed.append((topic, payload, on_confirmed))
+        self._flush()
+
+    def _flush(self):
+        with self._delivering:
+            while self.connected and self.unconfirmed:
+                topic, payload, on_confirmed = self.unconfirmed.popleft()
+                self.sent.append((topic, payload))
+                on_confirmed()
+
+    def _settle(self):
+        """Wait until the events are on disk and, if the broker is there, confirmed."""
+        for outbox in self.outboxes:
+            while True:
+                waiting = self.metric("localizer_events_waiting")
+                self._flush()
+                outbox.wait()
+                if waiting == self.metric("localizer_events_waiting"):
+                    break
+            outbox.wait()  # for the confirmations to be written
 
     def position(self, node):
         return json.loads(self.retained.get(self.site.topics.position(node), b"{}"))

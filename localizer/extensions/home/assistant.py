@@ -9,7 +9,7 @@ A crash loses the last few seconds, which may hold a departure. So the state is 
 """
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, isnan
 
@@ -47,6 +47,7 @@ class _Member:
     device: Device
     key: str
     name: str | None
+    stale_after: float
     renamed_at: float = -inf  # this and the other times are site time
     tracked: bool = False
     at_home: bool | None = None  # None until this run can tell
@@ -67,13 +68,12 @@ class HomeAssistant(Extension):
         self,
         settings: HomeAssistantSettings,
         site: str,
-        stale_after: float,
+        stale_after: Callable[[str], float],
         sources: Sequence[Extension],
         espresense: Espresense,
     ) -> None:
         self.subscriptions = [f"{settings.prefix}/status"]
         self._settings, self._site, self._stale_after = settings, site, stale_after
-        self._away_after = settings.away_after or max(AWAY_AFTER_S, stale_after)
         self._tracks = matcher(settings.track)
         self._sources, self._espresense = sources, espresense
         self._saved = _Saved()
@@ -85,6 +85,12 @@ class HomeAssistant(Extension):
         self._tracked_count = 0
         self._rows: list[int] = []  # of the members, in their order
         self._t = self._listening_since = inf
+
+    def tracks(self, node: str) -> bool:
+        """Say whether `track` matches a node, by its id or its name. Any thread may ask."""
+        member = self._members.get(node)
+        name = self._espresense.names.get(id_key(node), member.name if member else None)
+        return self._tracks(node, name)
 
     def restore(self, state: JsonValue) -> None:
         self._saved = _Saved.model_validate(state)
@@ -125,7 +131,7 @@ class HomeAssistant(Extension):
             if member.receiver:
                 self._tell_health(member, float(solution.heard[row]))
             if member.tracked:
-                self._judge_presence(member, float(solution.heard[row]), str(solution.status[row]))
+                self._judge_presence(member, float(solution.heard[row]))
             if member.tracked and member.at_home is not None:
                 place = {key: value for part in parts for key, value in part.items()}
                 self._tell_whereabouts(member, solution, row, place)
@@ -168,7 +174,7 @@ class HomeAssistant(Extension):
                 log.warning("Over %d %s; the rest get no entities.", MAX_DEVICES, kind)
                 return False
             device = Device(node, self._site, self._settings.prefix)
-            member = self._members[node] = _Member(device, key, name)
+            member = self._members[node] = _Member(device, key, name, self._stale_after(node))
         if reports and member.reports is None:
             member.reports = 0
         changed = (tracked, receiver) != (member.tracked, member.receiver)
@@ -217,14 +223,13 @@ class HomeAssistant(Extension):
             if reports != member.reports:
                 member.reports, member.reported_at = reports, self._t
             last = member.reported_at
-        if (heard := self._is_heard(last, self._stale_after)) is not None:
+        if (heard := self._is_heard(last, member.stale_after)) is not None:
             self._retained.publish({member.device.problem_topic: b"OFF" if heard else b"ON"})
 
-    def _judge_presence(self, member: _Member, last: float, status: str) -> None:
-        member.fading = self._t - last > self._away_after / 2
-        heard = self._is_heard(last, self._away_after)
-        if self._settings.away_after is None and status in ("located", "ambiguous"):
-            heard = True  # a tag that is allowed to sleep for longer has not left
+    def _judge_presence(self, member: _Member, last: float) -> None:
+        away_after = self._settings.away_after or max(AWAY_AFTER_S, member.stale_after)
+        member.fading = self._t - last > away_after / 2
+        heard = self._is_heard(last, away_after)
         if heard is not None and not (heard and member.fading and member.at_home is None):
             member.at_home = heard
 

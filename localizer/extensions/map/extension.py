@@ -4,7 +4,7 @@ import logging
 import select
 import socket
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from localizer.base.errors import InputError
 from localizer.engine.solution import Solution
@@ -21,13 +21,20 @@ log = logging.getLogger(__name__)
 
 
 class LiveMap(Extension):
+    """`carried` tells the nodes that people carry, which a survey leaves out."""
+
     name = "map"
 
-    def __init__(self, settings: Settings, whereabouts: Whereabouts | None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        whereabouts: Whereabouts | None,
+        carried: Callable[[str], bool] | None = None,
+    ) -> None:
         self.address = settings.map.listen
         self._whereabouts = whereabouts
         self._access = Access(settings.map, settings.site)
-        self._layout = MapLayout(settings, whereabouts)
+        self._layout = MapLayout(settings, whereabouts, carried)
 
     def on_anchors(self, anchors: Anchors | None) -> None:
         self._layout.anchors = anchors
@@ -43,7 +50,7 @@ class LiveMap(Extension):
                 "Give this site its own port in [map] listen."
             ) from None
         self.address = Address(self.address.host, self._listener.getsockname()[1])
-        self._feed = Feed(lambda: host.connected)
+        self._feed = Feed(lambda: host.connected, host)
         self._closed, self._closer = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="map", daemon=True)
         self._thread.start()

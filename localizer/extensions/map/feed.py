@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from localizer.base.arrays import Array, Ints
 from localizer.engine.solution import STATUSES, Solution
+from localizer.extensions.interface import Host
 
 
 class Cycle(NamedTuple):
@@ -26,11 +27,11 @@ class Cycle(NamedTuple):
 class Feed:
     """The cycle's thread offers; all the work is done on the server's, and only when asked for."""
 
-    def __init__(self, connected: Callable[[], bool]) -> None:
+    def __init__(self, connected: Callable[[], bool], host: Host | None = None) -> None:
         self.run = secrets.token_hex(4)  # tells the page that the daemon has been restarted
         self.latest: Cycle | None = None
         self.wake: Callable[[], object] | None = None  # set while a viewer waits
-        self._connected = connected
+        self._connected, self._host = connected, host
 
     def offer(self, solution: Solution, places: tuple[Ints, Ints] | None) -> None:
         last = self.latest or Cycle(0, 1, solution, places)
@@ -52,6 +53,9 @@ class Feed:
             "residual": solution.residual,
         }
         arrays = _node_arrays(solution)
+        host = self._host
+        silence = host.ages(solution.heard) if host else solution.t - solution.heard
+        arrays["silence"] = silence.astype("<f4")
         if cycle.places:
             arrays["zone"], arrays["floor"] = (held.astype("<i4") for held in cycle.places)
         if ids:
@@ -59,7 +63,8 @@ class Feed:
         if links:
             found = solution.diagnostics
             header["suspect"], header["silent"] = found.suspect_anchors, found.silent_anchors
-            header["warnings"], header["calibration"] = found.warnings, asdict(found.calibration)
+            header["warnings"] = [*found.warnings, *(host.warnings if host else ())]
+            header["calibration"] = asdict(found.calibration)
             arrays["linkEnds"] = found.links.pairs.astype("<i4")
             arrays["linkRange"] = found.links.ranges.astype("<f4")
             arrays["linkResidual"] = found.links.residuals.astype("<f4")
@@ -80,7 +85,6 @@ def _node_arrays(solution: Solution) -> dict[str, Array]:
         "velocity": solution.velocities.astype("<f4"),
         "moving": solution.moving.astype(np.uint8),
         "links": solution.links.astype("<i4"),
-        "silence": (solution.t - solution.heard).astype("<f4"),
     }
 
 

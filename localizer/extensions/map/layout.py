@@ -1,6 +1,7 @@
 """What the map shows that comes from the settings, and the survey that it offers."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ from pydantic_core import to_json
 from localizer.base.errors import InputError
 from localizer.base.ids import id_key
 from localizer.engine.solution import STATUSES, Solution
-from localizer.extensions.home.keys import matcher
 from localizer.extensions.places.whereabouts import Whereabouts
 from localizer.io.files import Anchors, write_anchors
 from localizer.io.settings import Settings
@@ -17,10 +17,15 @@ from localizer.io.settings.extensions import PlanSettings
 
 
 class MapLayout:
-    def __init__(self, settings: Settings, whereabouts: Whereabouts | None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        whereabouts: Whereabouts | None,
+        carried: Callable[[str], bool] | None,
+    ) -> None:
         self.images: list[Path] = []
         self.anchors: Anchors | None = None
-        self._carried = matcher(settings.homeassistant.track if settings.homeassistant else ())
+        self._carried = carried or (lambda node: False)
         zones = whereabouts.outlines.zones if whereabouts and whereabouts.outlines else []
         self.json = to_json(
             {

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import cycle
 from typing import Self
 
 from localizer.io.mqtt.backlog import BacklogMeter
@@ -30,7 +31,7 @@ _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class Connection:
-    """Subscribes and publishes at QoS 0, reconnects with backoff, and queues nothing offline.
+    """Subscribes and publishes, and reconnects with backoff. Only `deliver` queues while offline.
 
     `with Connection(...)` connects at once or raises BrokerError, and delivers what was
     published before it closes. `start` keeps trying instead. Callbacks run on the connection's
@@ -61,6 +62,8 @@ class Connection:
         self._on_heard = on_heard
         self._changed = threading.Condition()
         self._outgoing = bytearray()
+        self._unconfirmed: dict[int, tuple[bytes, Callable[[], None]]] = {}  # by packet id
+        self._packet_ids = cycle(range(1, 1 << 16))
         self._pings = 0
         self._reader = PacketReader()
         self._closing = threading.Event()
@@ -81,7 +84,8 @@ class Connection:
         self.close()
 
     def start(self, session: Session | None = None) -> None:
-        self.connected = session is not None
+        if session:
+            self._go_online()
         self._thread = threading.Thread(target=self._run, args=(session,), name="mqtt", daemon=True)
         self._thread.start()
 
@@ -114,6 +118,17 @@ class Connection:
     def publish_all(self, messages: Iterable[tuple[str, bytes]], *, retain: bool = False) -> bool:
         """Send many messages without waiting. A caller that repeats this heeds `congested`."""
         return self._send(b"".join([encode_publish(t, data, retain) for t, data in messages]))
+
+    def deliver(self, topic: str, payload: bytes, on_confirmed: Callable[[], None]) -> None:
+        """Send a message at QoS 1, and again in each new session until the broker confirms it.
+
+        Such messages keep their order. The caller limits how many are unconfirmed.
+        """
+        with self._changed:
+            packet_id = next(self._packet_ids)
+            packet = encode_publish(topic, payload, packet_id=packet_id)
+            self._unconfirmed[packet_id] = packet, on_confirmed
+            self._send(packet)
 
     def flush(self, timeout: float = 60.0) -> bool:
         """Wait until the broker has read all that was published, and say whether it has."""
@@ -163,7 +178,7 @@ class Connection:
     def _serve(self, session: Session) -> None:
         sock = session.socket
         try:
-            self.connected = True
+            self._go_online()
             self._on_connect()
             if session.early:
                 self._on_messages(session.early)
@@ -178,6 +193,12 @@ class Connection:
                 self._pings, self._reader = 0, PacketReader()
                 self._changed.notify_all()
             self._on_disconnect()
+
+    def _go_online(self) -> None:
+        with self._changed:
+            if not self.connected:
+                self.connected = True
+                self._send(b"".join(packet for packet, _ in self._unconfirmed.values()))
 
     def _exchange(self, sock: socket.socket) -> None:
         heard = pinged = time.monotonic()
@@ -206,11 +227,20 @@ class Connection:
         messages = self._reader.feed(data)
         answered = self._reader.ping_responses > answers
         self.behind_s = backlog.read(now, len(data), answered)
+        if self._reader.confirmed:
+            self._confirm()
         if messages:
             self._on_messages(messages)
         if answered:
             with self._changed:
                 self._changed.notify_all()
+
+    def _confirm(self) -> None:
+        packet_ids, self._reader.confirmed = self._reader.confirmed, []
+        with self._changed:
+            done = [self._unconfirmed.pop(each, None) for each in packet_ids]
+        for _, on_confirmed in filter(None, done):
+            on_confirmed()
 
     def _write(self, sock: socket.socket) -> None:
         with self._changed, suppress(*_NOT_NOW):

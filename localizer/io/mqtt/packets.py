@@ -1,4 +1,4 @@
-"""The two MQTT 3.1.1 packets of a running session, PUBLISH at QoS 0 and PING, in bulk.
+"""The MQTT 3.1.1 packets of a running session, in bulk: PUBLISH, its PUBACK, and PING.
 
 paho makes three system calls for each message that it reads and gives up the GIL at each, so a
 busy solver starves it. It also holds a whole message, up to 256 MB, before anyone can refuse it.
@@ -8,16 +8,20 @@ Here one read yields thousands of messages, and an oversized one is skipped as i
 MAX_PAYLOAD_BYTES = 1 << 20
 PING = b"\xc0\x00"
 
-_PUBLISH, _PING_RESPONSE = 3, 13
+_PUBLISH, _PUBLISH_ACK, _PING_RESPONSE = 3, 4, 13
+_QOS_1 = 2
 
 # Topic, payload, retained. The payload is None if it was over MAX_PAYLOAD_BYTES.
 Message = tuple[str, bytes | None, bool]
 
 
-def encode_publish(topic: str, payload: bytes, retain: bool = False) -> bytes:
-    name = topic.encode()
+def encode_publish(topic: str, payload: bytes, retain: bool = False, packet_id: int = 0) -> bytes:
+    """With a packet id, the message goes at QoS 1."""
+    name, flags = topic.encode(), int(retain)
+    if packet_id:
+        payload, flags = packet_id.to_bytes(2) + payload, flags | _QOS_1
     left = 2 + len(name) + len(payload)
-    header = [_PUBLISH << 4 | retain]
+    header = [_PUBLISH << 4 | flags]
     while left > 127:
         header.append(left & 127 | 128)
         left >>= 7
@@ -30,6 +34,7 @@ class PacketReader:
 
     def __init__(self) -> None:
         self.ping_responses = 0
+        self.confirmed: list[int] = []  # packet ids, for the caller to take
         self._rest = b""
         self._skip = 0
 
@@ -51,6 +56,8 @@ class PacketReader:
                         break
                     topic = data[body + 2 : topic_end].decode("utf-8", "surrogateescape")
                     messages.append((topic, data[start:end] if fits else None, kind & 1 == 1))
+                elif kind >> 4 == _PUBLISH_ACK:
+                    self.confirmed.append(data[body] << 8 | data[body + 1])
                 elif kind >> 4 == _PING_RESPONSE:
                     self.ping_responses += 1
                 at = end

@@ -30,7 +30,8 @@ REASONS = {
 
 _NUMBERS = (float, int)  # matched by exact type, since true and false are ints too
 _KNOWN_IDS = 50_000
-_NONE_GIVEN = (None, nan, nan, False)
+_NONE_GIVEN: tuple[str | None, float, float, bool] = (None, nan, nan, False)
+_LATEST_T = 1e18
 
 
 class RangeParser:
@@ -60,7 +61,7 @@ class RangeParser:
         return len(self._marks)
 
     def take(self, count: int | None = None) -> RangeLog:
-        """Remove the oldest `count` ranges, or all. `t` is the sender's Unix time, or NaN."""
+        """Remove the oldest `count` ranges, or all. `t` is on the sender's clock, or NaN."""
         rows = slice(len(self) if count is None else count)
         log = RangeLog(
             t=np.frombuffer(self._times[rows]),
@@ -122,7 +123,11 @@ class RangeParser:
             elif peer[1] == source_key:
                 reject("self_range", source)
             else:
-                reason, sigma, t, mark = _optional_fields(entry) if len(entry) > 2 else _NONE_GIVEN
+                reason, sigma, t, mark = _NONE_GIVEN
+                if len(entry) > 2:
+                    t = entry.get("t")
+                    if len(entry) > 3 or type(t) is not float or not 0 < t < _LATEST_T:
+                        reason, sigma, t, mark = _optional_fields(entry)
                 if reason:
                     reject(reason, source)
                     continue
@@ -160,8 +165,8 @@ def _optional_fields(entry: dict) -> tuple[str | None, float, float, bool]:
         sigma = nan
     elif type(sigma) not in _NUMBERS or not 0 < sigma <= MAX_RANGE_M:
         return "bad_sigma", nan, nan, False
-    if type(t) is float and not -inf < t < inf:
-        return "malformed", nan, nan, False
-    # A time in another form is one more wrong clock: the range is stamped on arrival.
-    t = t if type(t) in _NUMBERS and 0 < t < 1e18 else nan
+    if type(t) not in _NUMBERS or not 0 < t < _LATEST_T:
+        if type(t) is float and not -inf < t < inf:
+            return "malformed", nan, nan, False
+        t = nan  # a time in another form is no time: the range is stamped on arrival
     return None, sigma, t, "signal_strength" in entry and entry["signal_strength"] == 1  # or true

@@ -59,7 +59,7 @@ def open_session(
         client.will_set(*will, qos=1, retain=True)
     try:
         client.connect(*broker.address, keepalive=KEEPALIVE_S)
-        problem = _shake_hands(session, subscriptions, broker.tls)
+        problem = _shake_hands(session, subscriptions, broker.tls, will is not None)
     except ssl.SSLCertVerificationError as error:
         problem = (
             f"has a certificate that cannot be trusted ({error.verify_message}); set "
@@ -77,7 +77,9 @@ def open_session(
     return session
 
 
-def _shake_hands(session: Session, subscriptions: Sequence[str], tls: bool) -> str | None:
+def _shake_hands(
+    session: Session, subscriptions: Sequence[str], tls: bool, will: bool
+) -> str | None:
     client = session.client
     outcome: list[str | None] = []
 
@@ -106,7 +108,8 @@ def _shake_hands(session: Session, subscriptions: Sequence[str], tls: bool) -> s
         while not outcome:
             if client.loop(timeout=0.1) and not outcome:
                 wants = "a client certificate (mqtt.cert_file)" if tls else "TLS (mqtts://)"
-                return f"closed the connection; it may want {wants}"
+                retained = ", or it may not allow retained messages" if will else ""
+                return f"closed the connection; it may want {wants}{retained}"
             if time.monotonic() > deadline and not outcome:
                 return f"did not answer in {HANDSHAKE_S:.0f} s; check that this port speaks MQTT"
     finally:
@@ -119,6 +122,10 @@ def _tls_context(broker: MqttSettings) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=broker.ca_file)
     except OSError as error:
         raise BrokerError(f"{broker.ca_file}: cannot load the CA file: {error.strerror}") from None
+    if broker.ca_file:
+        # From Python 3.13, the default also demands a key usage of an authority, which the recipe
+        # in mosquitto-tls(7) leaves out. The chain and the host name are verified all the same.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if broker.cert_file:
         try:
             # Without a password given, OpenSSL would prompt for one and hang a service.

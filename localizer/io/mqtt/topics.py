@@ -12,5 +12,8 @@ class Topics:
     def ranges(self, source: str) -> str:
         return f"{self.root}/ranges/{source}"
 
+    def probe(self, name: str) -> str:
+        return f"{self.root}/check/{name}"
+
     def position(self, node_id: str) -> str:
         return f"{self.root}/positions/{node_id}"

@@ -1,8 +1,9 @@
 """Everything that a site's file can say."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from localizer.base.defaults import INTERVAL_S, STALE_AFTER_S
 from localizer.base.ids import id_problem
@@ -18,7 +19,14 @@ class MetricsSettings(Section):
 
 class NodeSettings(Section):
     match: str = Field(min_length=1)
-    height: Height
+    height: Height | None = None
+    stale_after: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _check_purpose(self) -> Self:
+        if self.height is None and self.stale_after is None:
+            raise ValueError(f"give {self.match!r} a height, a stale_after, or both")
+        return self
 
 
 class LimitSettings(Section):

@@ -35,6 +35,7 @@ class StateHeader(BaseModel):
     sequence: int = 0  # counts saves, since the wall clock cannot be trusted to order them
     published: dict[str, float] = {}  # the `t` of each position topic
     extensions: dict[str, JsonValue] = {}
+    clock: list[tuple[float, float]] = []  # Unix time and site time, at the ends of each outage
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,7 @@ class Store:
             try:
                 return restore(state)
             except ValueError as error:
-                self._set_aside(path, error)
+                set_aside(path, error)
             if newer:
                 part = next(parts, None)
             else:
@@ -145,11 +146,13 @@ class Store:
                     f"{path}: {error.strerror}. Let the daemon's user read it."
                 ) from None
             except Exception as error:  # a damaged archive fails in a dozen different ways
-                self._set_aside(path, error)
+                set_aside(path, error)
 
-    def _set_aside(self, path: Path, error: Exception) -> None:
-        aside = path.replace(f"{path}.damaged-{time.time_ns()}")
-        log.error("%s is damaged (%s). It is kept as %s.", path, error, aside.name)
+
+def set_aside(path: Path, error: Exception) -> None:
+    """Move a damaged file out of the way, where `count_damaged` finds it."""
+    aside = path.replace(f"{path}.damaged-{time.time_ns()}")
+    log.error("%s is damaged (%s). It is kept as %s.", path, error, aside.name)
 
 
 def check_directory(directory: Path, site: str) -> None:
