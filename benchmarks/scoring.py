@@ -8,6 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+# Each set with the sigma that the peer is told. Localizer is told nothing.
+MEASURED_NETWORKS = {
+    "torgau-nlos": 0.1,
+    "torgau-los": 0.1,
+    "michigan-uwb7": 0.1,
+    "bern-uwb40": 0.3,
+    "patwari-rss": 2.0,
+    "wifi-rtt-floor": 1.0,
+}
+
 
 def data_folder(description: str) -> Path | None:
     """Return the folder of measured sets that the command line or LOCALIZER_DATA names."""
@@ -20,6 +30,10 @@ def data_folder(description: str) -> Path | None:
 
 def rms(errors):
     return float(np.sqrt(np.nanmean(np.square(errors))))
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
 
 
 def rigid_fit(points, targets, rows=slice(None)):

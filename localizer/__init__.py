@@ -9,14 +9,27 @@ if TYPE_CHECKING:
     from localizer.engine.localizer import Localizer
     from localizer.engine.locate import locate
     from localizer.engine.solution import Solution
+    from localizer.engine.track import track
+    from localizer.engine.tracks import Tracks
+    from localizer.tracking.building import Plan, Room
 
-__all__ = ["Limits", "Localizer", "Solution", "edg", "locate"]
+__all__ = ["Limits", "Localizer", "Plan", "Room", "Solution", "Tracks", "edg", "locate", "track"]
+_HOMES = {
+    "Limits": "base.limits",
+    "Localizer": "engine.localizer",
+    "Plan": "tracking.building",
+    "Room": "tracking.building",
+    "Solution": "engine.solution",
+    "Tracks": "engine.tracks",
+    "locate": "engine.locate",
+    "track": "engine.track",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use: numba takes longer to import than `localizer --help` may take in all.
     if name == "edg":
         return import_module("localizer.edg")
-    if name in __all__:
-        return getattr(import_module(f"localizer.engine.{name.lower()}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"localizer.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'localizer' has no attribute {name!r}")

@@ -13,6 +13,7 @@ from localizer.simulate import Network, Radio, Simulation, make_network
 
 NOISE = 0.1
 SEEDS = range(4000, 4016)
+_LIMITS = {}  # the bounds take longer than a solve, and the ablation asks for each many times
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,10 @@ def cramer_rao_radii(network: Network, clear: np.ndarray) -> np.ndarray:
 def score(simulation: Simulation, *, peer: bool = True) -> dict[str, float]:
     """Solve one network, and count its nodes that are not anchors."""
     network, log = simulation.network, simulation.measure()
-    limits = 4 * cramer_rao_radii(network, simulation.excess == 0)
+    key = network.positions.tobytes(), simulation.excess.tobytes(), len(network.pairs)
+    if key not in _LIMITS:
+        _LIMITS[key] = 4 * cramer_rao_radii(network, simulation.excess == 0)
+    limits = _LIMITS[key]
     free = np.setdiff1d(np.arange(len(network.ids)), network.anchor_rows)
     began = time.process_time()
     solution = localizer.locate(log.sources, log.targets, log.ranges, network.anchors)

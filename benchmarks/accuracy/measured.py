@@ -9,19 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.peer import MODES, Problem
-from benchmarks.scoring import errors, read_points, rms
+from benchmarks.scoring import MEASURED_NETWORKS, errors, geometric_mean, read_points, rms
 from localizer.base.limits import MIN_RANGE_M
 from localizer.io.files import read_ranges
-
-# Each set with the sigma that the peer is told. Localizer is told nothing.
-SETS = {
-    "torgau-nlos": 0.1,
-    "torgau-los": 0.1,
-    "michigan-uwb7": 0.1,
-    "bern-uwb40": 0.3,
-    "patwari-rss": 2.0,
-    "wifi-rtt-floor": 1.0,
-}
 
 
 def _ours(folder: Path, anchors: dict) -> tuple[dict, np.ndarray]:
@@ -51,7 +41,7 @@ def table(data: Path) -> str:
         "| --- | --- | --- | --- | --- | --- | --- |",
     ]
     ratios, shares = [], []
-    for name, sigma in SETS.items():
+    for name, sigma in MEASURED_NETWORKS.items():
         truth, anchors = (read_points(data / name / f"{kind}.csv") for kind in ("truth", "anchors"))
         problem = _peer(data / name, list(truth), anchors, sigma)
         answers = [dict(zip(truth, problem.solve(mode), strict=True)) for mode in MODES]
@@ -62,5 +52,5 @@ def table(data: Path) -> str:
         shares.append(np.mean(missed[-1] <= accuracy))
         cells = " | ".join(f"{value:.3f}" for value in rmse)
         lines.append(f"| {name} | {cells} | {ratios[-1]:.2f} | {shares[-1]:.0%} |")
-    mean = np.exp(np.mean(np.log(ratios)))
+    mean = geometric_mean(ratios)
     return "\n".join([*lines, f"| all | | | | | **{mean:.2f}** | **{np.mean(shares):.0%}** |"])

@@ -96,7 +96,7 @@ def _daemon_side(nodes: int) -> dict[str, float]:
 def replayed(cycles: list[Solution]) -> Iterator[int]:
     """Serve a map of these cycles, there and back in real time, and yield its port."""
     live = LiveMap(Settings.model_validate({"site": "large", "map": {"listen": 0}}), None)
-    live.start(SimpleNamespace(connected=True))
+    live.start(SimpleNamespace(connected=True, warnings=(), ages=np.zeros_like))
     stop = threading.Event()
 
     def play() -> None:

@@ -1,41 +1,43 @@
-"""Tracking beside multilateration and tuned Kalman filters: python -m benchmarks.tracking [DATA]"""
+"""Moving tags beside a filter that is tuned on the truth: python -m benchmarks.tracking [DATA]"""
+
+import time
 
 import numpy as np
 
-from benchmarks.scoring import data_folder
-from benchmarks.tracking.runs import SCENES, measured, simulated
-from benchmarks.tracking.score import crowd, one_tag, swarm
-
-SEEDS = range(200, 204)
-
-
-def _row(name, runs):
-    results = [one_tag(run) for run in runs]
-    mean = {key: np.mean([result[key] for result in results]) for key in results[0]}
-    worst = max(result["ours"] / result["calibrating"] for result in results)
-    rmse = " | ".join(f"{mean[key]:.3f}" for key in ("latest", "plain", "calibrating", "ours"))
-    ratios = f"{mean['ours'] / mean['calibrating']:.2f} | {worst:.2f}"
-    print(
-        f"| {name} | {rmse} | {ratios} | {mean['placed']:.0%} | {mean['within']:.0%} |", flush=True
-    )
+import localizer
+from benchmarks.scoring import data_folder, geometric_mean
+from benchmarks.tracking.peers import tuned
+from benchmarks.tracking.runs import MEASURED, SCENES, measured, simulated
+from benchmarks.tracking.score import crowd, follow, swarm
 
 
-data = data_folder(__doc__)
-print(
-    "| run | latest ranges | Kalman | Kalman, calibrating | localizer | over that | worst seed "
-    "| placed | within `accuracy` |\n" + "| --- " * 9 + "|"
-)
-if data:
-    _row("plaza2", [measured(data / "plaza2")])
-for name, scene in SCENES.items():
-    _row(name, [simulated(seed, **scene) for seed in SEEDS])
-if data:
-    print(
-        "\ntiers: {ours:.3f} m, against {latest:.3f} m from the latest ranges; "
-        "{mirrors} mirrorings; {placed:.0%} placed".format(**swarm(data / "tiers"))
-    )
-for seed in SEEDS:
-    print(
-        "\ncrowd: fixed nodes {with:.4f} m, or {without:.4f} m without the tags; "
-        "tags {tags:.3f} m, {within:.0%} within accuracy".format(**crowd(seed))
-    )
+def table(runs):
+    print("| run | localizer | filter | ratio | within | `--smooth` | smoother | ratio | within |")
+    print("| --- |" + " ---: |" * 8)
+    rows = []
+    for name, run in runs:
+        pairs = list(zip((follow(run), follow(run, smooth=True)), tuned(run), strict=True))
+        rows.append([(ours.rmse / peer, *ours[1:]) for ours, peer in pairs])
+        cells = (
+            f"{s.rmse:.3f} | {peer:.3f} | {s.rmse / peer:.2f} | {s.inside:.0%}" for s, peer in pairs
+        )
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    for how, (ratio, inside, far, width, placed) in zip(
+        ("live", "smoothed"), np.transpose(rows, (1, 2, 0)), strict=True
+    ):
+        print(
+            f"{how}: ratio {geometric_mean(ratio):.2f}, within {inside.mean():.0%}, "
+            f"far {far.mean():.1%}, width {geometric_mean(width):.1f}, placed {placed.min():.0%}"
+        )
+
+
+if data := data_folder(__doc__):
+    table((name, measured(data / name, *how)) for name, how in MEASURED.items())
+    print("tiers:", swarm(data / "tiers"))
+table((name, simulated(100, **scene)) for name, scene in SCENES.items())
+print("crowd:", crowd(100))
+for rate in (160, 1600):  # over ten minutes
+    run = simulated(0, side=30, speed=1.2, rate=rate, noise=0.1, agility=1)
+    began = time.process_time()
+    localizer.track(*run.log, run.anchors, interval=0.2, smooth=True)
+    print(f"smoothing {len(run.t):,} ranges: {time.process_time() - began:.1f} s")

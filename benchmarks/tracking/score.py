@@ -1,14 +1,14 @@
 """Replaying logs through the engine, and scoring it beside the peers."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from benchmarks.scoring import read_points, rigid_fit, rms
-from benchmarks.tracking.peers import latest_fixes, tuned_kalman
 from benchmarks.tracking.runs import Run, position, read_tracks
-from localizer import Localizer
+from localizer import Localizer, track
 from localizer.io.files import read_ranges
 from localizer.simulate import Simulation, make_network
 
@@ -22,33 +22,28 @@ def _cycles(times):
     return cycles, (since <= 1) & (cycles > times[0] + 0.1 * (times[-1] - times[0]))
 
 
-def follow(run: Run):
-    """Return our error and accuracy in each cycle, the cycles, and which of them count."""
-    names = [f"a{row}" for row in range(len(run.anchors))]
-    engine = Localizer(dict(zip(names, run.anchors, strict=True)))
-    engine.add(["tag"] * len(run.times), [names[row] for row in run.which], run.ranges, run.times)
-    cycles, scored = _cycles(run.times)
-    found = np.array([[*(s := engine.step(t)).positions[-1], s.accuracy[-1]] for t in cycles])
-    errors = np.linalg.norm(found[:, :2] - position(run.track, cycles), axis=1)
-    return errors, found[:, 2], cycles, scored
+class Score(NamedTuple):
+    rmse: float
+    inside: float  # the share within `accuracy`, plus the truth's tolerance
+    far: float  # the share that is `located` and beyond three times that
+    width: float  # the median `accuracy` over the RMSE
+    placed: float
 
 
-def one_tag(run: Run) -> dict[str, float]:
-    errors, accuracy, cycles, scored = follow(run)
-    truth = position(run.track, cycles)
-
-    def score(points):
-        return rms(np.linalg.norm(points - truth, axis=1)[scored])
-
-    log = run.anchors, run.which, run.ranges, run.times, cycles
-    return {
-        "latest": score(latest_fixes(*log)),
-        "plain": tuned_kalman(*log, score, calibrate=False),
-        "calibrating": tuned_kalman(*log, score, calibrate=True),
-        "ours": rms(errors[scored]),
-        "placed": float(np.mean(~np.isnan(errors[scored]))),
-        "within": float(np.mean((errors <= accuracy)[scored])),
-    }
+def follow(run: Run, **options) -> Score:
+    found = track(*run.log, run.anchors, interval=run.interval, **options)
+    at = np.ix_(
+        np.searchsorted(found.t, run.cycles - 1e-6), [found.ids.index(tag) for tag in run.tracks]
+    )
+    errors, accuracy = run.errors(found.positions[at]), found.accuracy[at][run.scored]
+    placed, beyond = ~np.isnan(errors), errors - run.tolerance
+    return Score(
+        rmse=rms(run.errors(found.positions[at], run.axes)),
+        inside=np.mean((beyond <= accuracy)[placed]),
+        far=np.mean((found.status[at][run.scored] == "located") & (beyond > 3 * accuracy)),
+        width=np.nanmedian(accuracy) / rms(errors),
+        placed=placed.mean(),
+    )
 
 
 def _handedness(points, truth):

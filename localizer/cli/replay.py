@@ -35,6 +35,10 @@ def replay(
     dim: options.Dim = None,
     height: options.Height = None,
     signal_strength: options.SignalStrength = False,
+    smooth: Annotated[
+        bool,
+        typer.Option("--smooth", help="Work out each row from the whole log: the best tracks."),
+    ] = False,
     output: options.Output = None,
     events: Annotated[
         Path | None,
@@ -45,12 +49,12 @@ def replay(
     """Run the daemon's engine over a log, as fast as it can.
 
     Writes t,id,status,x,y[,z],accuracy,moving,vx,vy[,vz], and with -c also zone,floor: a row per
-    node per cycle, in the log's time, using no range later than t. Once a gap in the log has made
-    every node stale, cycles skip to its end.
+    node per cycle, in the log's time, using no range later than t unless --smooth. Once a gap in
+    the log has made every node stale, cycles skip to its end.
     """
     import localizer
-    from localizer.cli.cycles import cycle_times, run_cycles
     from localizer.cli.offline import check_outputs, load_job, read_settings, report
+    from localizer.engine.replay import cycle_times, run_cycles, smooth_log
     from localizer.io.files import PositionWriter, write_events
     from localizer.io.plot import Trails, plot_tracks
     from localizer.service.engine import build_engine
@@ -65,13 +69,17 @@ def replay(
         ranges, settings, anchors, dim, height, signal_strength=signal_strength, timed=True
     )
     if settings:
-        interval, stale_after = settings.interval, settings.stale_after
+        patience = [rule.stale_after or 0.0 for rule in settings.nodes]
+        interval, stale_after = settings.interval, max([settings.stale_after, *patience])
         engine = build_engine(settings, job.anchors)
     else:
         interval, stale_after = interval or INTERVAL_S, stale_after or STALE_AFTER_S
         engine = localizer.Localizer(stale_after=stale_after, **job.site)
     log = job.log.in_time_order()
     times = cycle_times(log.t, interval, stale_after)
+    if smooth:
+        with progress("Smoothing"):
+            tracks = smooth_log(engine, log, times)
     trails = Trails()
     crossings: list[tuple[float, str, str, str]] = []
     rows_on_screen = output is None and sys.stdout.isatty()
@@ -80,7 +88,7 @@ def replay(
         progress("Replaying", len(times), show=not rows_on_screen) as advance,
     ):
         writer = PositionWriter(file, job.site["dim"], timed=True, places=bool(settings))
-        for solution in run_cycles(engine, log, times):
+        for solution in tracks.solutions() if smooth else run_cycles(engine, log, times):
             if job.places:
                 _, happened = job.places.follow(solution)
                 crossings += [(solution.t, *event) for event in happened]
@@ -91,6 +99,7 @@ def replay(
     if events:
         with open_output(events) as file:
             write_events(file, crossings)
+    solution = tracks.last if smooth else solution
     report(solution, log)
     if plot:
         plot_tracks(solution, trails, plot)

@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.base.arrays import Floats
+from localizer.base.arrays import Floats, Ints
 from localizer.edg.gram import centred, classical_mds
+from localizer.edg.operator import measure
 from localizer.edg.problem import Problem, adjacency
 
-_LANDMARKS = 20
+_PIVOTS = 20
 
 
 def given_start(problem: Problem, start: ArrayLike) -> Floats:
@@ -27,18 +28,17 @@ def widen(problem: Problem, points: Floats, rank: int, rng: np.random.Generator)
     return P
 
 
-def path_start(problem: Problem, dim: int) -> Floats:
-    """Place the points by their shortest paths to a few far-flung landmarks.
+def pivot_mds(n: int, pairs: Ints, lengths: Floats, dim: int, pivots: int = _PIVOTS) -> Floats:
+    """Place the points of a connected graph by their shortest paths to a few far-flung pivots.
 
     Where only near neighbours are paired, a random start ends folded, and this one does not. It is
-    the pivot MDS of Brandes and Pich (2006), scaled to the measured distances.
+    the pivot MDS of Brandes and Pich (2006), scaled to the given lengths.
     """
     from scipy.sparse.csgraph import dijkstra
 
-    n, pairs = problem.n, problem.pairs
-    graph = adjacency(n, pairs, np.sqrt(np.maximum(problem.squared, 1e-12)))
+    graph = adjacency(n, pairs, np.maximum(lengths, 1e-6))
     graph.data /= adjacency(n, pairs, np.ones(len(pairs))).data  # the mean of repeats
-    paths, nearest = np.empty((n, max(_LANDMARKS, 2 * dim))), np.full(n, np.inf)
+    paths, nearest = np.empty((n, min(max(pivots, 2 * dim), n))), np.full(n, np.inf)
     for column in paths.T:
         column[:] = dijkstra(graph, indices=nearest.argmax())
         np.minimum(nearest, column, out=nearest)
@@ -46,5 +46,8 @@ def path_start(problem: Problem, dim: int) -> Floats:
     points = classical_mds(inner - inner.mean(axis=1, keepdims=True), dim)
     # An axis of that matrix is as long as the square of the true one.
     points /= np.sqrt(np.maximum(points.std(axis=0), 1e-300))
-    reached = problem.residuals(points) + problem.squared
-    return points * np.sqrt(np.abs(problem.squared).sum() / reached.sum())
+    return points * np.sqrt(lengths @ lengths / measure(pairs, points).sum())
+
+
+def path_start(problem: Problem, dim: int) -> Floats:
+    return pivot_mds(problem.n, problem.pairs, np.sqrt(np.maximum(problem.squared, 0.0)), dim)

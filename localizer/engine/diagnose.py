@@ -2,19 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
+from localizer.engine.assembly import Assembly
 from localizer.engine.geometry import Geometry
-from localizer.engine.records import AMBIGUOUS, ANCHOR, UNLOCATED
 from localizer.engine.solution import Calibration, Diagnostics, LinkTable
-from localizer.estimate.calibration import wrong_scale
-from localizer.estimate.errors import BEND, OFFSET, SCALE
-from localizer.estimate.estimator import Estimate
-from localizer.estimate.frame import frame_of
-from localizer.estimate.network import KINDS
+from localizer.engine.tables import AMBIGUOUS, ANCHOR, UNLOCATED
+from localizer.model.calibration import wrong_scale
+from localizer.model.pathloss import PathLoss
+from localizer.model.radio import BEND, HELD, KINDS, OFFSET, SCALE, SIGNAL_STRENGTH, Model, Radio
+from localizer.network.warm import Estimate
 
 _WORST = 10
 _THIN, _THICK = 0.03, 0.1  # anchors are flat if they spread less than this share, and these metres
@@ -31,18 +30,20 @@ _UNITS = {
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Findings:
+class Observed:
     """What `diagnose` needs, frozen, so that it can run later and on any thread."""
 
     ids: list[str]
     geometry: Geometry
-    frame: str
     codes: Ints
     silent: Bools
     degrees: Ints
-    model: Array
+    model: Model
     estimate: Estimate | None
-    rows: Ints  # of the estimate's nodes
+    assembly: Assembly | None  # what the estimate is of
+    offsets: Floats
+    path_loss: PathLoss | None  # of the devices, if there are any
+    freed: Ints  # the suspect anchors that are solved for
     kinds: Ints  # how many links there are of each
 
 
@@ -51,9 +52,11 @@ def geometry_warning(geometry: Geometry) -> str | None:
     dim, anchors = geometry.dim, geometry.anchors[:, : geometry.dim]
     if not len(anchors):
         return None
-    if frame_of(anchors) == "relative":
+    if geometry.relative:
         wanted = "three anchors that are not on a line" if dim == 2 else "four, not in one plane"
         return f"The anchors cannot stop the map turning, so the frame is relative. Give {wanted}."
+    if geometry.shown < dim:  # a mirror in height is no ambiguity in a plan view
+        dim, anchors = 2, anchors[:, :2]
     spread = np.linalg.svd(anchors - anchors.mean(axis=0), compute_uv=False)
     if spread[-1] > _THIN * spread[0] or spread[-1] > _THICK * math.sqrt(len(anchors)):
         return None
@@ -82,69 +85,66 @@ def _units_warning(scale: float) -> str:
     )
 
 
-def _calibration(radio: Any, node_offset: float, known: float) -> Calibration:
+def _calibration(radio: Radio, node_offset: float, known: float) -> Calibration:
     """Fold the bend into the line that touches the calibration at the typical length."""
-    terms, multiplicative = radio["calibration"], bool(radio["multiplicative"])
+    terms, multiplicative = radio.calibration, bool(radio.multiplicative)
+    bend = terms[BEND] * (radio.prior_sigma[SCALE] > 2 * HELD)
+    scale, offset = 1 + terms[SCALE] + bend / radio.length, terms[OFFSET] + 2 * node_offset - bend
     return Calibration(
-        scale=math.exp(terms[SCALE] + 2 * node_offset)
-        if multiplicative
-        else float(
-            1 + terms[SCALE] + terms[BEND] / radio["reach"] * (radio["doubt"][SCALE] > 1e-5)
-        ),
-        offset=0.0
-        if multiplicative
-        else float(terms[OFFSET] + 2 * node_offset - terms[BEND] * (radio["doubt"][SCALE] > 1e-5)),
-        noise=math.sqrt(radio["noise"] ** 2 + (0.0 if multiplicative else known)),
+        scale=math.exp(terms[SCALE] + 2 * node_offset) if multiplicative else float(scale),
+        offset=0.0 if multiplicative else float(offset),
+        noise=math.sqrt(radio.noise**2 + (0.0 if multiplicative else known)),
         multiplicative=multiplicative,
-        blocked=float(radio["blocked"]),
-        wild=float(radio["wild"]),
+        blocked=float(radio.blocked),
+        wild=float(radio.wild),
     )
 
 
-def _link_table(findings: Findings) -> LinkTable:
-    estimate = findings.estimate
-    if estimate is None:
+def _link_table(estimate: Estimate | None, assembly: Assembly | None) -> LinkTable:
+    if estimate is None or assembly is None:
         empty = np.zeros(0)
         return LinkTable(pairs=np.zeros((0, 2), int), ranges=empty, residuals=empty, sigmas=empty)
-    network, links = estimate.network, estimate.fit.links
-    residuals = links["error"] / links["slope"]
-    logarithmic = estimate.fit.model["multiplicative"][network.kinds]
-    residuals[logarithmic] = np.expm1(links["error"][logarithmic]) / links["slope"][logarithmic]
-    residuals[estimate.loose[network.pairs].any(axis=1)] = np.nan
+    links, pairs = (
+        estimate.fit.factors[: len(assembly.links)],
+        estimate.network.graph.pairs[: len(assembly.links)],
+    )
+    errors, logarithmic = links["error"].copy(), estimate.fit.model["multiplicative"][links["kind"]]
+    errors[logarithmic] = np.expm1(errors[logarithmic])
+    errors[estimate.last.flips.loose[pairs].any(axis=1)] = np.nan
     return LinkTable(
-        pairs=findings.rows[network.pairs],
-        ranges=network.ranges,
-        residuals=residuals,
+        pairs=assembly.rows[pairs],
+        ranges=links["reading"].copy(),
+        residuals=errors / links["slope"],
         sigmas=links["sigma"] / links["slope"],
     )
 
 
 def _steady_misses(estimate: Estimate) -> Floats:
     """Return what all of a node's links miss by alike: an offset that was taken for blocking."""
-    network, links = estimate.network, estimate.fit.links
-    ends, errors = network.pairs.ravel(), np.repeat(links["error"], 2)
+    network, links = estimate.network, estimate.fit.factors
+    ends, errors = network.graph.pairs.ravel(), np.repeat(links["error"], 2)
     count = np.maximum(network.graph.degrees, 1)
     mean, square = (np.bincount(ends, errors**power, network.n) / count for power in (1, 2))
     return np.where((count >= 5) & (mean**2 > 0.85 * square), mean, 0.0)
 
 
-def diagnose(findings: Findings) -> Diagnostics:
-    ids, codes, estimate, model = findings.ids, findings.codes, findings.estimate, findings.model
-    links = _link_table(findings)
-    warnings = [warning] if (warning := geometry_warning(findings.geometry)) else []
-    suspects: list[str] = []
+def diagnose(observed: Observed) -> Diagnostics:
+    ids, codes, estimate, model = observed.ids, observed.codes, observed.estimate, observed.model
+    links = _link_table(estimate, observed.assembly)
+    warnings = [warning] if (warning := geometry_warning(observed.geometry)) else []
+    suspects = [ids[row] for row in observed.freed]
     offsets: dict[str, float] = {}
     middle = known = 0.0
-    if estimate is not None:
-        suspects = [ids[row] for row in findings.rows[estimate.suspects]]
+    if estimate is not None and (assembly := observed.assembly):
+        suspects += [ids[assembly.rows[row]] for row in estimate.last.flips.suspects]
         known = float(np.median(estimate.network.variances))
-        # What all nodes share belongs to the common offset.
-        middle = float(np.median(estimate.fit.offsets))
-        own = estimate.fit.offsets - middle + _steady_misses(estimate)
-        for row in np.argsort(-np.abs(own)):
-            if abs(own[row]) < max(0.03, 0.5 * model["noise"][findings.kinds.argmax()]):
+        rows, own = np.union1d(assembly.rows, assembly.owners), observed.offsets.copy()
+        middle = float(np.median(own[rows]))  # what all nodes share belongs to the common offset
+        own[assembly.rows] += _steady_misses(estimate)[: len(assembly.rows)]
+        for row in rows[np.argsort(-np.abs(own[rows] - middle))]:
+            if abs(own[row] - middle) < max(0.03, 0.5 * model["noise"][observed.kinds.argmax()]):
                 break
-            offsets[ids[findings.rows[row]]] = float(own[row])
+            offsets[ids[row]] = float(own[row] - middle)
     if scale := wrong_scale(model):
         warnings.insert(0, _units_warning(max(1 + scale, 1e-9)))
     if suspects:
@@ -152,12 +152,19 @@ def diagnose(findings: Findings) -> Diagnostics:
             f"The ranges disagree with the surveyed position of {', '.join(suspects[:_WORST])}. "
             "Check whether an anchor was moved, mistyped or swapped with another."
         )
-    main = int(findings.kinds.argmax())
+    main = int(observed.kinds.argmax())
     calibrations = {
         name: _calibration(model[kind], middle * (kind == main), known)
         for kind, name in enumerate(KINDS)
-        if findings.kinds[kind] or kind == main
+        if observed.kinds[kind] or kind == main
     }
+    if loss := observed.path_loss:  # the ratio of range to distance, at the typical length
+        ratio = math.exp(
+            loss.terms[3] + (loss.terms[0] - 1) * math.log(model[SIGNAL_STRENGTH].length)
+        )
+        calibrations[KINDS[SIGNAL_STRENGTH]] = Calibration(
+            scale=ratio, offset=0.0, noise=loss.sigma, multiplicative=True, blocked=0.0, wild=0.0
+        )
     badness = np.nan_to_num(np.abs(links.residuals) / links.sigmas)
     worst = [k for k in np.argsort(-badness)[:_WORST] if badness[k] > 3]
     wanting = np.flatnonzero((codes == AMBIGUOUS) | (codes == UNLOCATED))
@@ -167,11 +174,11 @@ def diagnose(findings: Findings) -> Diagnostics:
         calibrations=calibrations,
         node_offsets=offsets,
         suspect_anchors=suspects,
-        silent_anchors=[ids[row] for row in np.flatnonzero((codes == ANCHOR) & findings.silent)],
+        silent_anchors=[ids[row] for row in np.flatnonzero((codes == ANCHOR) & observed.silent)],
         worst_links=[
             (ids[links.pairs[k, 0]], ids[links.pairs[k, 1]], float(links.residuals[k]))
             for k in worst
         ],
-        needs_links=[ids[row] for row in wanting[findings.degrees[wanting].argsort(kind="stable")]],
+        needs_links=[ids[row] for row in wanting[observed.degrees[wanting].argsort(kind="stable")]],
         warnings=warnings,
     )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from localizer.base.arrays import Bools, Ints
-from localizer.engine.records import ANCHOR, UNLOCATED
 from localizer.engine.site import Site
+from localizer.engine.tables import ANCHOR, UNLOCATED
 
 _VISIT = 3600.0  # seconds of being heard that make a node a resident
 
@@ -18,7 +18,7 @@ def _surplus(site: Site, among: Bools, allowed: int) -> Ints:
     return rows[order[: len(rows) - allowed]]
 
 
-def to_forget(site: Site, t: float, stale_after: float, forget_after: float | None) -> Ints:
+def to_forget(site: Site, t: float, forget_after: float | None) -> Ints:
     """Return the rows of the nodes that should go."""
     nodes, limits = site.nodes, site.limits
     crowded = len(nodes) > 0.9 * limits.nodes or len(site.links.rows) > 0.9 * limits.links
@@ -27,7 +27,7 @@ def to_forget(site: Site, t: float, stale_after: float, forget_after: float | No
         return np.zeros(0, np.int64)
     silence, free = t - nodes["heard"], nodes["status"] != ANCHOR
     free[site.inbox.awaited()] = False
-    quiet, placed = silence > stale_after, nodes["placed"]
+    quiet, placed = silence > nodes["stale_after"], nodes["placed"]
     visitors = free & placed & quiet & (nodes["airtime"] < _VISIT)
     strangers = free & ~placed & (nodes["status"] == UNLOCATED)
     if crowded:  # make room for newcomers, at the expense of ids that never had a position

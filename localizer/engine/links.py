@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
-from localizer.base.arrays import Array, Bools, Floats, Ints
+from localizer.base.arrays import Bools, Floats, Ints
 from localizer.base.jit import as_int, kernel
-from localizer.engine.records import LINK, RECENT, Table
-from localizer.engine.summary import absorb, new_histogram, summarize, typical_jitter
-from localizer.estimate.network import KINDS, Graph
+from localizer.engine.summary import absorb, restart, summarize
+from localizer.engine.tables import RECENT, Link, Links, Node, Nodes, Readings, Table
+from localizer.model.jitter import learn_jitter, new_histogram, tally
+from localizer.model.radio import KINDS
+from localizer.network.graph import Graph
 
 _FATES = ("too_many_links", "repeat", "late", "outranked")
 _FULL, _REPEAT, _LATE, _OUTRANKED = -1, -2, -3, -4
-_LONGEST_PERIOD = 60.0
+_LONGEST_AIRTIME_S = 60.0  # that one reading adds to the time for which a node was heard
+_UNBENT_M = 0.02  # a moving link shows its jitter if motion can have added no more than this
 
 
 @kernel
@@ -29,7 +31,7 @@ def _find(index: Ints, low: int, high: int) -> int:
 
 @kernel
 def _look_up(
-    index: Ints, links: Array, count: int, room: int, readings: Array, first: int, found: Ints
+    index: Ints, links: Links, count: int, room: int, readings: Readings, first: int, found: Ints
 ) -> tuple[int, int]:
     """Write each reading's link, making new ones. Stop early, and say where, if out of room."""
     for r in range(first, len(readings)):
@@ -52,7 +54,7 @@ def _look_up(
 
 
 @kernel
-def _fill_index(index: Ints, links: Array) -> None:
+def _fill_index(index: Ints, links: Links) -> None:
     for k in range(len(links)):
         low, high = as_int(links[k].low), as_int(links[k].high)
         at = _find(index, low, high)
@@ -60,18 +62,18 @@ def _fill_index(index: Ints, links: Array) -> None:
 
 
 @kernel
-def _hear(node: Any, t: float, interval: float) -> None:
+def _hear(node: Node, t: float, interval: float) -> None:
     if t > node.heard:
-        node.airtime += min(t - node.heard, _LONGEST_PERIOD) if node.heard > -np.inf else 0.0
+        node.airtime += min(t - node.heard, _LONGEST_AIRTIME_S) if node.heard > -np.inf else 0.0
         node.heard = t
-    if 1e-3 < interval < _LONGEST_PERIOD:
+    if 1e-3 < interval < np.inf:
         usual = node.period if node.period else interval
-        node.period = usual + 0.1 * (min(interval, 3.0 * usual) - usual)
+        node.period = usual * min(max(interval / usual, 0.1), 3.0) ** 0.1
 
 
 @kernel
 def _absorb_all(
-    readings: Array, found: Ints, links: Array, nodes: Array, jitter: Floats, histogram: Floats
+    readings: Readings, found: Ints, links: Links, nodes: Nodes, jitter: Floats
 ) -> None:
     scratch = np.empty(2 * RECENT)
     for r in range(len(readings)):
@@ -97,11 +99,30 @@ def _absorb_all(
             _hear(nodes[link.high], reading.t, reading.t - link.heard)
             link.given += (reading.sigma**2 - link.given) / min(link.count + 1, RECENT)
             resting = max(nodes[link.low].track, nodes[link.high].track) < 0
-            absorb(link, reading.value, reading.t, stamp, resting, jitter, histogram, scratch)
+            absorb(link, reading.value, reading.t, stamp, resting, jitter, scratch)
 
 
 @kernel
-def _summarize_all(values: Floats, sigmas: Floats, starts: Ints, links: Array) -> None:
+def _tally_all(links: Links, nodes: Nodes, jitter: Floats, histogram: Floats) -> None:
+    for link in links:
+        if link.roughness:
+            resting = max(nodes[link.low].track, nodes[link.high].track) < 0
+            if resting or link.bending < max(_UNBENT_M, 0.5 * jitter[link.kind]):
+                tally(histogram, link.kind, link.roughness)
+            link.roughness = 0.0
+    learn_jitter(histogram, jitter)
+
+
+@kernel
+def _restart_all(links: Links, rows: Ints, since: Floats, jitter: Floats) -> None:
+    scratch = np.empty(2 * RECENT)
+    for k in rows:
+        links[k].scatter_count = 0.0
+        restart(links[k], max(since[links[k].low], since[links[k].high]), jitter, scratch)
+
+
+@kernel
+def _summarize_all(values: Floats, sigmas: Floats, starts: Ints, links: Links) -> None:
     scratch = np.empty(len(values))
     for k in range(len(links)):
         link, first, end = links[k], starts[k], starts[k + 1]
@@ -119,21 +140,19 @@ def _summarize_all(values: Floats, sigmas: Floats, starts: Ints, links: Array) -
             link.value = weighted / precision
 
 
-class Links:
+class Aggregator:
     """Every link, and how much readings jitter across the site."""
 
     def __init__(self, limit: int, dropped: Counter[str]) -> None:
-        self.table = Table(LINK)
-        self.histogram, self.jitter = new_histogram(len(KINDS)), np.zeros(len(KINDS))
-        self.most_jitter = np.full(len(KINDS), np.inf)  # where tracks show that the rest is motion
+        self.table = Table(Link)
+        self.histogram, self.jitter = new_histogram(), np.zeros(len(KINDS))
         self._limit, self._dropped = limit, dropped
         self._stale = True
         self._graph = Graph(0, np.zeros((0, 2), np.int64))
-        typical_jitter(self.histogram, self.jitter)
         self.reindex()
 
     @property
-    def rows(self) -> Array:
+    def rows(self) -> Links:
         return self.table.rows
 
     def graph(self, n: int) -> Graph:
@@ -160,7 +179,7 @@ class Links:
                 self.rows[end] = node_rows[self.rows[end]]
         self.reindex()
 
-    def _links_of(self, readings: Array) -> Ints:
+    def _links_of(self, readings: Readings) -> Ints:
         found, done = np.empty(len(readings), np.int64), 0
         while True:
             store = self.table.store
@@ -179,24 +198,24 @@ class Links:
             counts = np.bincount(-1 - found[found < 0], minlength=len(_FATES))
             self._dropped += Counter(dict(zip(_FATES, counts.tolist(), strict=True)))
 
-    def absorb(self, readings: Array, nodes: Array) -> Ints:
+    def absorb(self, readings: Readings, nodes: Nodes) -> Ints:
         """Take in readings, oldest first. Return each one's link, or a negative if dropped."""
         found = self._links_of(readings)
-        done = 0
-        while done < len(
-            readings
-        ):  # in growing parts, so that a long first batch learns as it goes
-            end = done + 500 + int(4 * self.histogram.sum())
-            _absorb_all(
-                readings[done:end], found[done:end], self.rows, nodes, self.jitter, self.histogram
-            )
-            typical_jitter(self.histogram, self.jitter)
-            np.minimum(self.jitter, self.most_jitter, out=self.jitter)
-            done = end
+        _absorb_all(readings, found, self.rows, nodes, self.jitter)
         self._count_drops(found)
         return found
 
-    def summarize(self, readings: Array) -> None:
+    def learn_jitter(self, nodes: Nodes) -> None:
+        """Learn from the cycle's readings, once it is known which nodes have moved."""
+        _tally_all(self.rows, nodes, self.jitter, self.histogram)
+
+    def restart(self, chosen: Bools, since: Floats) -> None:
+        """Keep of these links only what they have read since each end's time. Remove the empty."""
+        _restart_all(self.rows, np.flatnonzero(chosen), since, self.jitter)
+        if not self.rows["count"][chosen].all():
+            self.keep(self.rows["count"] > 0)
+
+    def summarize(self, readings: Readings) -> None:
         """Make the links of a network that stood still, each from all its readings at once."""
         found = self._links_of(readings)
         np.minimum.at(self.rows["kind"], found, readings["kind"].astype(np.int8))

@@ -4,24 +4,30 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from localizer.base.arrays import Array
+from localizer.base.defaults import STALE_AFTER_S
+from localizer.base.ids import id_key
 from localizer.base.limits import Limits
 from localizer.base.stopwatch import Stopwatch
 from localizer.engine import snapshot
+from localizer.engine.devices import Devices
 from localizer.engine.forget import forget, to_forget
 from localizer.engine.geometry import Anchors, Bounds, Geometry
-from localizer.engine.inbox import Ids
-from localizer.engine.motion.movers import Movers
-from localizer.engine.records import ANCHOR
+from localizer.engine.inbox import Ids, as_log
+from localizer.engine.keyframes import Keyframes
+from localizer.engine.movers import Movers
 from localizer.engine.report import report
+from localizer.engine.resting import RestingNetwork
 from localizer.engine.site import Site
 from localizer.engine.solution import Solution
-from localizer.engine.survey import Survey
-from localizer.estimate.errors import initial_model
+from localizer.engine.tables import ANCHOR
+from localizer.model.radio import initial_model
+from localizer.tracking.building import Plan
 
 _CLOCK_STEP = 30.0  # a step this far back in time means that the caller's clock was reset
 
@@ -32,8 +38,10 @@ class Localizer:
     `anchors` maps ids to surveyed coordinates, and `anchor_sigmas` to how well each is known.
     `dim` is 2 or 3, and follows the anchors by default. `height` bounds z for every other node,
     and `node_heights` for those whose id matches a glob pattern; the first match wins. A node that
-    is silent for `stale_after` seconds turns stale, and after `forget_after` it is forgotten.
-    Given an `executor`, cold starts that only check the standing answer run there, not in `step`.
+    is silent for `stale_after` seconds, or its pattern's in `node_stale_after`, turns stale, and
+    after `forget_after` it is forgotten. A `plan` of rooms and floors says where devices that are
+    heard by signal strength can be. Given an `executor`, cold starts that only check the standing
+    answer run there, not in `step`.
     """
 
     def __init__(
@@ -44,35 +52,44 @@ class Localizer:
         height: Bounds | None = None,
         anchor_sigmas: Mapping[str, float] | None = None,
         node_heights: Sequence[tuple[str, Bounds]] = (),
-        stale_after: float = 60.0,
+        stale_after: float = STALE_AFTER_S,
+        node_stale_after: Sequence[tuple[str, float]] = (),
         forget_after: float | None = None,
+        plan: Plan | None = None,
         limits: Limits | None = None,
         executor: Executor | None = None,
     ) -> None:
-        if not stale_after > 0 or not (forget_after is None or forget_after > 0):
+        rules = [(id_key(pattern), float(seconds)) for pattern, seconds in node_stale_after]
+        if not all(seconds > 0 for _, seconds in [*rules, ("", stale_after)]) or not (
+            forget_after is None or forget_after > 0
+        ):
             raise ValueError("stale_after and forget_after must be more than 0 seconds")
-        self._shape = dim, height, node_heights
-        self._site = Site(Geometry.of(anchors, anchor_sigmas, *self._shape), limits or Limits())
-        self._stale_after, self._forget_after = float(stale_after), forget_after
-        self._executor = executor
-        self._survey, self._movers = Survey(self._site, executor), Movers(self._site)
+
+        def geometry(anchors: Anchors | None, sigmas: Mapping[str, float] | None) -> Geometry:
+            checked = Geometry.of(anchors, sigmas, dim, height, node_heights)
+            return replace(checked, stale_after=float(stale_after), node_stale_after=rules)
+
+        self._geometry, self._forget_after, self._executor = geometry, forget_after, executor
+        self._plan = plan or Plan()
+        self.site = Site(geometry(anchors, anchor_sigmas), limits or Limits())
+        self._rebuild()
         self._began = math.inf
         self.t = 0.0  # of the last step
 
     @property
     def dropped(self) -> Counter[str]:
         """How many ranges were not used, by reason."""
-        return self._site.dropped
+        return self.site.dropped
 
     @property
     def revision(self) -> int:
         """Grows when a node is first placed, comes to rest elsewhere, or is forgotten."""
-        return self._site.revision
+        return self.site.revision
 
     @property
     def cold_starts(self) -> int:
         """How often the network was solved from nothing since the anchors were last set."""
-        return self._survey.estimator.cold_starts
+        return self._resting.cold_starts
 
     def add(
         self,
@@ -88,37 +105,43 @@ class Localizer:
 
         `t`, `sigma` (NaN where there is none) and `signal_strength` are each one value, or one
         for each range. Bad ranges raise nothing: they are counted in `dropped`."""
-        self._site.inbox.add(sources, targets, ranges, t, sigma, signal_strength)
+        self.site.inbox.add(as_log(sources, targets, ranges, t, sigma, signal_strength))
 
     def step(self, t: float) -> Solution:
         """Run one cycle, and return every node as of time t."""
         if not math.isfinite(t := float(t)):
             raise ValueError(f"t must be a finite number of seconds, not {t}")
-        site, movers, watch = self._site, self._movers, Stopwatch()
+        site, movers, watch = self.site, self._movers, Stopwatch()
         if self._began < math.inf and t < self.t - _CLOCK_STEP:
             self._shift_times(t - self.t)
         self._began, self.t = min(self._began, t), t
         readings = site.inbox.take(t)
         links = site.links.absorb(readings, site.nodes) if len(readings) else np.zeros(0, np.int64)
-        going = to_forget(site, t, self._stale_after, self._forget_after)
+        going = to_forget(site, t, self._forget_after)
         watch.lap("links")
-        news = movers.follow(readings, links, t)
+        self._devices.classify()
+        heard = self._devices.own(readings) & (links >= 0) if site.nodes["gridded"].any() else None
+        others = (readings, links) if heard is None else (readings[~heard], links[~heard])
+        news = movers.follow(*others, t)
+        if heard is not None and heard.any():
+            self._devices.follow(readings[heard], links[heard], t)
+        if len(readings):
+            site.links.learn_jitter(site.nodes)
         watch.lap("motion")
         forgotten = forget(site, going) if len(going) else []
         try:
-            self._survey.update(watch, news=news)
+            self._resting.update(watch, news=news)
         except (FloatingPointError, np.linalg.LinAlgError):
             self._start_over()  # so that the next cycle does not fail in the same way
             raise
-        movers.finish(t, self._stale_after)
+        movers.finish(t)
         watch.lap("motion")
-        silent_after = t - self._stale_after
         solution = report(
             site,
-            self._survey,
+            self._resting,
+            self._devices,
             t,
-            stale_after=self._stale_after,
-            silent_after=silent_after if silent_after > self._began else -math.inf,
+            began=self._began,
             forgotten=forgotten,
             residual=movers.residual,
             stage_seconds=watch.seconds,
@@ -130,49 +153,56 @@ class Localizer:
         self, anchors: Anchors | None, anchor_sigmas: Mapping[str, float] | None = None
     ) -> None:
         """Replace the anchors. If they differ, the next step solves afresh from the same links."""
-        geometry = Geometry.of(anchors, anchor_sigmas, *self._shape)
-        same = snapshot.same_frame(geometry, self._site.roster.geometry)
-        self._site.roster.set_geometry(geometry)
+        geometry = self._geometry(anchors, anchor_sigmas)
+        same = snapshot.same_frame(geometry, self.site.roster.geometry)
+        self.site.roster.set_geometry(geometry)
         if same:
-            self._survey = Survey(self._site, self._executor)
+            self._resting = RestingNetwork(self.site, self._executor)
         else:
             self._start_over()
 
     def snapshot(self) -> dict[str, Array]:
         """Return all that was learned, as plain arrays that `numpy.savez` can write."""
-        return snapshot.take(self._site, self._movers.departed(), self.t)
+        return snapshot.take(self.site, self._movers.departed(), self.t)
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         """Continue from a snapshot. Raises ValueError, and changes nothing, if it is malformed.
 
         The entries that start with "links." may come from an older snapshot, or be missing."""
-        site = Site(self._site.roster.geometry, self._site.limits)
+        site = Site(self.site.roster.geometry, self.site.limits)
         t, same = snapshot.load(site, arrays)
-        self._site, self._began, self.t = site, t, t
-        self._survey, self._movers = Survey(site, self._executor), Movers(site)
+        self.site, self._began, self.t = site, t, t
+        self._rebuild()
         if not same:
             self._start_over()
 
+    def _rebuild(self) -> None:
+        """Make the stages afresh. All that lasts is in the site."""
+        self._resting = RestingNetwork(self.site, self._executor)
+        self._movers, self._devices = Movers(self.site), Devices(self.site, self._plan)
+
     def _start_over(self) -> None:
         """Keep the links of resting nodes, and nothing that was worked out from them."""
-        site = self._site
+        site = self.site
         gone, pairs = self._movers.departed(), site.graph.pairs
         site.links.keep(~(gone[pairs[:, 0]] | gone[pairs[:, 1]]))
         site.roster.unplace(np.flatnonzero(site.nodes["status"] != ANCHOR))
         site.nodes["track"], site.nodes["offset"], site.nodes["moving"] = -1, 0.0, False
-        site.model = initial_model()
+        site.model, site.keyframes = initial_model(), Keyframes.none()
         site.revision += 1
-        self._survey, self._movers = Survey(site, self._executor), Movers(site)
+        self._rebuild()
 
     def _shift_times(self, by: float) -> None:
-        nodes, links = self._site.nodes, self._site.links.rows
+        nodes, links = self.site.nodes, self.site.links.rows
         for times in (
             nodes["heard"],
             nodes["arrived"],
-            nodes["weighed"],
+            self.site.keyframes.nodes["t"],
             links["heard"],
+            links["taken"],
             links["times"],
         ):
             times += by
         self._movers.shift_times(by)
+        self._devices.shift_times(by)
         self._began += by

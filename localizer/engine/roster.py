@@ -7,9 +7,9 @@ import numpy as np
 
 from localizer.base.arrays import Array, Bools, Ints
 from localizer.base.ids import id_key, id_problem
-from localizer.engine.geometry import Geometry
-from localizer.engine.records import ANCHOR, NODE, UNLOCATED, Table, blank_node
+from localizer.engine.geometry import Geometry, by_pattern
 from localizer.engine.solution import RADIUS_95
+from localizer.engine.tables import ANCHOR, UNLOCATED, Node, Nodes, Table, blank_node
 
 BAD_ID, FULL = -1, -2
 
@@ -21,7 +21,7 @@ class Roster(dict[Any, int]):
 
     def __init__(self, geometry: Geometry, limit: int) -> None:
         super().__init__()
-        self.table = Table(NODE)
+        self.table = Table(Node)
         self.names: list[str] = []
         self.next_key = 0
         self._limit = self._room = limit
@@ -30,7 +30,7 @@ class Roster(dict[Any, int]):
         self.set_geometry(geometry)
 
     @property
-    def nodes(self) -> Array:
+    def nodes(self) -> Nodes:
         return self.table.rows
 
     @property
@@ -67,7 +67,7 @@ class Roster(dict[Any, int]):
             new[:] = blank_node()
             new["key"] = self.next_key + np.arange(len(new))
             self.next_key += len(new)
-            self._set_heights(known)
+            self._apply_rules(known)
         return rows
 
     def set_geometry(self, geometry: Geometry) -> None:
@@ -75,22 +75,29 @@ class Roster(dict[Any, int]):
         self.geometry, self.origin = geometry, geometry.origin
         rows, nodes = self.rows_of(geometry.anchor_ids, beyond_limit=True), self.nodes
         self.unplace(np.flatnonzero(nodes["status"] == ANCHOR))
-        nodes["anchor"], nodes["anchor_sigma"] = np.nan, 0.0
+        nodes["anchor"], nodes["anchor_sigma"], nodes["suspect"] = np.nan, 0.0, False
         nodes["anchor"][rows] = nodes["position"][rows] = geometry.anchors - self.origin
         nodes["anchor_sigma"][rows] = geometry.anchor_sigmas
         nodes["status"][rows], nodes["placed"][rows] = ANCHOR, True
-        nodes["covariance"][rows] = geometry.anchor_sigmas[:, None, None] ** 2 * np.eye(3)
-        nodes["accuracy"][rows] = geometry.anchor_sigmas * RADIUS_95[geometry.dim]
+        nodes["covariance"][rows] = geometry.anchor_sigmas[:, None, None] ** 2 * np.diag(
+            [1, 1, geometry.dim - 2]
+        )
+        nodes["accuracy"][rows] = geometry.anchor_sigmas * RADIUS_95[geometry.shown]
         nodes["alternative"][rows] = np.nan
         for row, name in zip(rows, geometry.anchor_ids, strict=True):
             self.names[row], self._shared = name, None
-        self._set_heights(0)
+        self._apply_rules(0)
 
-    def _set_heights(self, first: int) -> None:
+    def _apply_rules(self, first: int) -> None:
         nodes, geometry = self.nodes[first:], self.geometry
-        nodes["heights"] = geometry.height
-        if geometry.node_heights and len(nodes):
-            nodes["heights"] = [geometry.height_of(name) for name in self.names[first:]]
+        names = self.names[first:]
+        nodes["heights"], nodes["stale_after"] = geometry.height, geometry.stale_after
+        if geometry.node_heights and names:
+            nodes["heights"] = [
+                by_pattern(n, geometry.node_heights, geometry.height) for n in names
+            ]
+        if rules := geometry.node_stale_after:
+            nodes["stale_after"] = [by_pattern(n, rules, geometry.stale_after) for n in names]
         nodes["heights"] -= self.origin[2]
         nodes["heights"][nodes["status"] == ANCHOR] = (-np.inf, np.inf)
 
@@ -99,7 +106,7 @@ class Roster(dict[Any, int]):
         nodes = self.nodes
         for name in ("position", "covariance", "accuracy", "alternative"):
             nodes[name][rows] = np.nan
-        for name in ("offset", "spare", "velocity", "moving", "surveyed"):
+        for name in ("offset", "spare", "velocity", "moving", "solved"):
             nodes[name][rows] = 0
         nodes["status"][rows], nodes["track"][rows] = UNLOCATED, -1
 

@@ -3,8 +3,7 @@
 Links name their ends by key, not by row, so that they can be saved less often than the nodes.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,10 +11,13 @@ from localizer.base.arrays import Array, Bools
 from localizer.base.ids import id_key
 from localizer.base.limits import MAX_RANGE_M
 from localizer.engine.geometry import Geometry
-from localizer.engine.records import ANCHOR, UNLOCATED
+from localizer.engine.keyframes import FIRST_KEY, Keyframe, KeyframeLink, Keyframes
 from localizer.engine.site import Site
-from localizer.engine.summary import typical_jitter
-from localizer.estimate.network import KINDS, find_keys
+from localizer.engine.tables import ANCHOR, UNLOCATED
+from localizer.model.jitter import learn_jitter
+from localizer.model.pathloss import PathLoss
+from localizer.model.radio import KINDS, Radio
+from localizer.network.graph import find_keys
 
 _NODES = {
     "key": np.int64, "status": np.int8, "placed": np.bool_, "heard": float, "arrived": float,
@@ -27,10 +29,16 @@ _LINKS = {
     "kind": np.int8, "count": np.int16, "value": float, "heard": float, "scatter": np.float32,
     "scatter_count": np.uint8, "given": np.float32,
 }  # fmt: skip
-_MODEL = (
-    "multiplicative", "reach", "noise", "growth", "tail", "blocked", "wild", "breadth",
-    "node_sigma", "calibration", "doubt", "covariance", "evidence", "pull",
-)  # fmt: skip
+# The stored names of the model's fields, where they are not its own.
+_MODEL = {name: name for name in Radio.dtype.names or ()} | {
+    "length": "reach",
+    "wild_width": "breadth",
+    "offset_sigma": "node_sigma",
+    "prior_sigma": "doubt",
+}
+# What release 0.1.0 did not store; each is then left as it is in a new site.
+_LATER_NODES, _LATER_LINKS = ("roles", "gain"), ("lessons",)
+_KEYFRAMES = "links.keyframes", "links.keyframe_links"  # as bulky as the links, so saved with them
 
 
 def _survey_of(ids: list[str], anchors: Array) -> dict[str, list[float]]:
@@ -51,6 +59,17 @@ def _unpack(packed: Array) -> list[str]:
     return packed.tobytes().decode().split("\n") if len(packed) else []
 
 
+def _keyframe_columns(keyframes: Keyframes) -> dict[str, Array]:
+    tables: dict[str, Array] = dict(
+        zip(_KEYFRAMES, (keyframes.nodes, keyframes.links), strict=True)
+    )
+    return {
+        f"{k}.{name}": table[name]
+        for k, table in tables.items()
+        for name in table.dtype.names or ()
+    }
+
+
 def take(site: Site, departed: Bools, t: float) -> dict[str, Array]:
     """`departed` marks the nodes that are on the move, whose links say nothing that will last."""
     nodes, geometry, pairs = site.nodes, site.roster.geometry, site.graph.pairs
@@ -66,15 +85,22 @@ def take(site: Site, departed: Bools, t: float) -> dict[str, Array]:
         "nodes.ids": _pack(site.roster.names),
         "links.keys": nodes["key"][pairs[lasting]],
     }
-    arrays |= {f"model.{name}": site.model[name].copy() for name in _MODEL}
+    arrays |= {f"model.{stored}": site.model[name].copy() for name, stored in _MODEL.items()}
+    arrays |= {name: column.copy() for name, column in _keyframe_columns(site.keyframes).items()}
     arrays |= {f"nodes.{name}": nodes[name].astype(kind) for name, kind in _NODES.items()}
     arrays["nodes.arrived"][departed] = t
+    arrays |= {f"nodes.{name}": nodes[name].copy() for name in _LATER_NODES}
+    if nodes["gridded"].any():
+        arrays |= {f"links.{name}": site.links.rows[name][lasting] for name in _LATER_LINKS}
+        arrays["path_loss"] = np.r_[
+            site.path_loss.terms, site.path_loss.sigma, site.path_loss.scatter.ravel()
+        ]
     for name, kind in _LINKS.items():
         arrays[f"links.{name}"] = site.links.rows[name][lasting].astype(kind)
     return arrays
 
 
-def _require(condition: Any, problem: str) -> None:
+def _require(condition: Array | np.bool_ | bool, problem: str) -> None:
     if not np.all(condition):
         raise ValueError(problem)
 
@@ -82,6 +108,15 @@ def _require(condition: Any, problem: str) -> None:
 def _fill(records: Array, name: str, saved: Array) -> None:
     _require(saved.shape == records[name].shape, f"{name} has the shape {saved.shape}")
     records[name] = saved
+
+
+def _fill_later(
+    records: Array, table: str, names: Sequence[str], arrays: Mapping[str, Array]
+) -> None:
+    for name in names:
+        if f"{table}.{name}" in arrays:
+            _fill(records, name, arrays[f"{table}.{name}"])
+            _require(np.isfinite(records[name]), f"a bad {name}")
 
 
 def _load_nodes(site: Site, arrays: Mapping[str, Array]) -> None:
@@ -92,6 +127,7 @@ def _load_nodes(site: Site, arrays: Mapping[str, Array]) -> None:
     nodes = site.nodes
     for name in _NODES:
         _fill(nodes, name, arrays[f"nodes.{name}"])
+    _fill_later(nodes, "nodes", _LATER_NODES, arrays)
     roster.next_key = int(arrays["next_key"])
     _require(np.diff(np.r_[-1, nodes["key"], roster.next_key]) > 0, "keys out of order")
     _require((nodes["status"] >= ANCHOR) & (nodes["status"] <= UNLOCATED), "an unknown status")
@@ -110,6 +146,7 @@ def _load_links(site: Site, arrays: Mapping[str, Array]) -> None:
     links = table.rows
     for name in _LINKS:
         _fill(links, name, arrays[f"links.{name}"])
+    _fill_later(links, "links", _LATER_LINKS, arrays)
     _require(keys[:, 0] < keys[:, 1], "a link with its ends out of order")
     _require(len(np.unique(keys[:, 0] * site.roster.next_key + keys[:, 1])) == len(keys), "twins")
     _require((links["kind"] >= 0) & (links["kind"] < len(KINDS)), "an unknown kind of link")
@@ -121,6 +158,43 @@ def _load_links(site: Site, arrays: Mapping[str, Array]) -> None:
     site.links.keep(current[:, 0] & current[:, 1])
 
 
+def _load_keyframes(site: Site, arrays: Mapping[str, Array]) -> None:
+    nodes = Keyframe.zeros(len(arrays[f"{_KEYFRAMES[0]}.key"]))
+    links = KeyframeLink.zeros(len(arrays[f"{_KEYFRAMES[1]}.first"]))
+    for name, column in _keyframe_columns(Keyframes(nodes, links)).items():
+        _require(
+            arrays[name].shape == column.shape and np.isfinite(arrays[name]).all(), f"bad {name}"
+        )
+        column[:] = arrays[name]
+    _require(np.diff(np.r_[FIRST_KEY - 1, nodes["key"]]) > 0, "keyframes out of order")
+    _require(
+        np.isin(links["first"], nodes["key"]) & np.isin(links["kind"], range(len(KINDS))),
+        "a bad keyframe",
+    )
+    nodes["position"] += arrays["origin"] - site.roster.origin
+    site.keyframes, site.next_keyframe = (
+        Keyframes(nodes, links),
+        int(nodes["key"].max(initial=FIRST_KEY)) + 1,
+    )
+
+
+def _load_model(site: Site, arrays: Mapping[str, Array]) -> None:
+    if "path_loss" in arrays:
+        saved = arrays["path_loss"].astype(float)
+        _require(
+            saved.shape == (21,) and np.isfinite(saved).all() and saved[4] > 0, "a bad path loss"
+        )
+        site.path_loss = PathLoss(saved[:4], saved[4], saved[5:].reshape(4, 4))
+    if "model.prior_mean" not in arrays:
+        # Release 0.1.0 kept no keyframes, but the information that tags had given of the
+        # calibration.
+        taught = arrays["model.evidence"][:, :1, 0] > 0
+        arrays = {**arrays, "model.prior_mean": arrays["model.calibration"] * taught}
+    for name, stored in _MODEL.items():
+        _fill(site.model, name, arrays[f"model.{stored}"])
+        _require(np.isfinite(site.model[name]), "a bad error model")
+
+
 def load(site: Site, arrays: Mapping[str, Array]) -> tuple[float, bool]:
     """Fill an empty site. Return the snapshot's time, and whether its frame is this site's."""
     geometry = site.roster.geometry
@@ -128,11 +202,11 @@ def load(site: Site, arrays: Mapping[str, Array]) -> tuple[float, bool]:
         _load_nodes(site, arrays)
         if "links.keys" in arrays:
             _load_links(site, arrays)
-        for name in _MODEL:
-            _fill(site.model, name, arrays[f"model.{name}"])
-            _require(np.isfinite(site.model[name]), "a bad error model")
+        if f"{_KEYFRAMES[0]}.key" in arrays:
+            _load_keyframes(site, arrays)
+        _load_model(site, arrays)
         site.links.histogram[:] = arrays["jitter"]
-        typical_jitter(site.links.histogram, site.links.jitter)
+        learn_jitter(site.links.histogram, site.links.jitter)
         saved = _survey_of(_unpack(arrays["anchors.ids"]), arrays["anchors.positions"])
         same = saved == _survey_of(geometry.anchor_ids, geometry.anchors)
         _require(np.isfinite(arrays["t"]), "a bad time")

@@ -72,10 +72,14 @@ class Solution:
     moved: Bools  # it is away from where it was first placed, or has been
     nearest: Ints  # if ambiguous or unlocated, the row of the nearest sure neighbour; else -1
     nearest_range: Floats  # the latest range to that node; else inf
+    # The rows of the devices that have a posterior over the plan's rooms, and its mass in each and
+    # in none.
+    rooms: tuple[Ints, Floats]
     link_count: int
     residual: float  # root mean square over the links that fit, in metres
     forgotten: Sequence[str] = ()  # ids that the engine let go of in this cycle
     dropped: Mapping[str, int] = field(default_factory=dict)  # ranges so far, by reason
+    algorithm2: Mapping[str, int] = field(default_factory=dict)  # cycles so far, by outcome
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     diagnose: Callable[[], Diagnostics] = field(repr=False)
 

@@ -1,74 +1,58 @@
 """One link's readings, boiled down to a value, a scatter and a count that wild ones cannot move."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from localizer.base.arrays import Array, Floats, Ints
+from localizer.base.arrays import Floats, Ints
 from localizer.base.jit import kernel
-from localizer.engine.records import RECENT
+from localizer.engine.tables import RECENT, Link, Links, Node
+from localizer.model.jitter import USUAL_JITTER, jitter_unit
+from localizer.model.mixture import GATE
 
-FINEST = 0.002  # metres: no radio repeats better than this
-USUAL_JITTER = 0.15
-STRAY = 4.0  # sigmas from the summary beyond which a reading is left out
-_MEMORY = 5000  # readings; older ones fade, so that a summary follows slow drift
-_BINS, _PER_OCTAVE, _SMALLEST = 96, 4, 1e-4
-
-
-def new_histogram(kinds: int) -> Floats:
-    """Return a count, for each kind of radio, of how much successive readings differ."""
-    return np.zeros((kinds, _BINS))
+_FINEST_M = 0.002  # metres: no radio repeats better than this
+# A summary is of this many readings at most, and this time, so that it follows slow drift.
+_MEMORY, _MEMORY_S, _LEAST_MEMORY = 5000, 900.0, 4
+_SHIFT_S = 20.0  # for which a jump of the summary counts as a sign of motion
 
 
 @kernel
-def typical_jitter(histogram: Floats, out: Floats) -> None:
-    """Write each kind's sigma of one reading, and let old counts fade.
-
-    It is in metres for ranging, and a share of the range for signal strength; 0 if no link
-    has been read twice."""
-    for kind in range(len(histogram)):
-        total = passed = 0.0
-        for b in range(_BINS):
-            total += histogram[kind, b]
-        out[kind] = 0.0
-        for b in range(_BINS):
-            count = histogram[kind, b]
-            if passed < 0.5 * total <= passed + count:
-                median = _SMALLEST * 2.0 ** ((b + (0.5 * total - passed) / count) / _PER_OCTAVE)
-                out[kind] = 1.4826 * median * (1.0 + 3.0 / total)
-            passed += count
-            histogram[kind, b] *= min(1.0, 20_000.0 / max(total, 1.0))
+def window(node: Node) -> float:
+    """Return how far back from its last range a node's links still speak of the present."""
+    return 1.6 * node.period + 0.2 if node.period else 3.0
 
 
 @kernel
-def _site_variance(link: Any, jitter: Floats) -> float:
-    return ((jitter[link.kind] or USUAL_JITTER) * (max(link.value, 0.3) if link.kind else 1.0)) ** 2
+def _site_variance(link: Link, jitter: Floats) -> float:
+    return ((jitter[link.kind] or USUAL_JITTER) * jitter_unit(link.kind, link.value)) ** 2
 
 
 @kernel
-def jitter_variance(link: Any, jitter: Floats) -> float:
+def jitter_variance(link: Link, jitter: Floats) -> float:
     """Return the variance of one reading: the site's, unless this link is clearly different."""
     variance = _site_variance(link, jitter)
     if link.scatter_count > 0.0:
         doubt = 1.0 + 6.0 / math.sqrt(link.scatter_count + 1.0)
         least, most = link.scatter / doubt, max(link.scatter, 0.1 * variance) * doubt**2
         variance = min(max(variance, least), most)
-    return max(variance, FINEST**2)
+    return max(variance, _FINEST_M**2)
 
 
 @kernel
-def known_variances(links: Array, rows: Ints, jitter: Floats, values: Floats, out: Floats) -> None:
-    """Write these links' values, and the part of their variance that their readings reveal.
+def known_variances(
+    links: Links, rows: Ints, jitter: Floats, values: Floats, out: Floats, kinds: Ints
+) -> None:
+    """Write these links' values and kinds, and the part of their variance that their readings
+    reveal.
 
     Jitter averages out. But a link that jitters far more than the site's others has several paths
     to choose from, and its mean is off by as much or more."""
     for k in range(len(rows)):
         link = links[rows[k]]
-        values[k], out[k] = link.value, link.given / link.count
+        values[k], out[k], kinds[k] = link.value, link.given / link.count, link.kind
         if jitter[link.kind] > 0.0:
             own = jitter_variance(link, jitter)
-            restless = own - max(1.5 * _site_variance(link, jitter), link.given, FINEST**2)
+            restless = own - max(1.5 * _site_variance(link, jitter), link.given, _FINEST_M**2)
             out[k] = max(own, link.given) / link.count + 2.0 * max(restless, 0.0)
 
 
@@ -89,7 +73,7 @@ def _median(values: Floats) -> float:
 
 
 @kernel
-def summarize(link: Any, values: Floats, scratch: Floats, least: float) -> float:
+def summarize(link: Link, values: Floats, scratch: Floats, least: float) -> float:
     """Set a link's value and count to the mean and number of the readings near their median.
 
     Return their sigma. `least` is a lower bound on it, and `values` gets sorted."""
@@ -100,7 +84,7 @@ def summarize(link: Any, values: Floats, scratch: Floats, least: float) -> float
     sigma = 1.4826 * _median(scratch[:count]) * (1.0 + 2.0 / count)
     total, link.count = 0.0, 0
     for value in values:
-        if abs(value - middle) <= STRAY * max(sigma, least):
+        if abs(value - middle) <= GATE * max(sigma, least):
             total += value
             link.count += 1
     link.value = total / link.count
@@ -108,7 +92,7 @@ def summarize(link: Any, values: Floats, scratch: Floats, least: float) -> float
 
 
 @kernel
-def restart(link: Any, since: float, jitter: Floats, scratch: Floats) -> None:
+def restart(link: Link, since: float, jitter: Floats, scratch: Floats) -> None:
     """Begin the summary again from the recent readings taken at or after `since`, if any."""
     count = 0
     for slot in range(link.filled):
@@ -116,18 +100,18 @@ def restart(link: Any, since: float, jitter: Floats, scratch: Floats) -> None:
             scratch[count] = link.readings[slot]
             count += 1
     link.count = link.strays = 0
-    link.jolt = link.drift = 0.0
+    link.innovation = link.drift = link.shift = 0.0
     if count:
         least = math.sqrt(jitter_variance(link, jitter))
         summarize(link, scratch[:count], scratch[RECENT:], least)
 
 
 @kernel
-def _note_jitter(link: Any, value: float, t: float, histogram: Floats, sigma: float) -> None:
-    """Measure noise by how far the last reading lies off the line through its two neighbours,
-    which steady motion does not disturb."""
+def _note_jitter(link: Link, value: float, t: float, resting: bool, sigma: float) -> None:
+    """Take a sample of the jitter: how far the last reading lies off the line through its
+    neighbours."""
     last = link.newest
-    off, spread = value - link.readings[last], 2.0
+    off, spread, link.bending = value - link.readings[last], 2.0, np.inf
     if link.filled > 1:
         before = (last + RECENT - 1) % RECENT
         whole = t - link.times[before]
@@ -136,25 +120,23 @@ def _note_jitter(link: Any, value: float, t: float, histogram: Floats, sigma: fl
         )
         off = link.readings[last] - share * value - (1.0 - share) * link.readings[before]
         spread = 1.0 + share**2 + (1.0 - share) ** 2
+        link.bending = 0.5 * share * (1.0 - share) * whole**2
+    if link.filled > 1 and resting:
         link.scatter_count = min(link.scatter_count + 1.0, 200.0)
-        squared = min(off * off / spread, (STRAY * sigma) ** 2)
+        squared = min(off * off / spread, (GATE * sigma) ** 2)
         link.scatter += (squared - link.scatter) / link.scatter_count
-    size = abs(off) / math.sqrt(spread) / (max(value, 0.3) if link.kind else 1.0)
-    histogram[
-        link.kind, min(int(_PER_OCTAVE * math.log2(max(size / _SMALLEST, 1.0))), _BINS - 1)
-    ] += 1.0
+    link.roughness = abs(off) / math.sqrt(spread) / jitter_unit(link.kind, value) + 1e-12
 
 
 @kernel
 def absorb(
-    link: Any, value: float, t: float, stamp: int, resting: bool, jitter: Floats, histogram: Floats,
-    scratch: Floats,
+    link: Link, value: float, t: float, stamp: int, resting: bool, jitter: Floats, scratch: Floats,
 ) -> None:  # fmt: skip
     """Add one reading to a link."""
     sigma = math.sqrt(max(jitter_variance(link, jitter), link.given))
-    in_order = t >= link.heard
-    if link.filled and in_order and resting:
-        _note_jitter(link, value, t, histogram, sigma)
+    in_order, gap = t >= link.heard, max(t - link.heard, 1e-3)
+    if link.filled and in_order:
+        _note_jitter(link, value, t, resting, sigma)
     # The ring stays in time order: a late reading goes in behind the newer ones.
     slot = link.newest = (link.newest + 1) % RECENT if link.filled else 0
     link.filled = min(link.filled + 1, RECENT)
@@ -170,22 +152,27 @@ def absorb(
         link.value, link.count = value, 1
         return
     off = value - link.value
-    limit = STRAY * sigma * math.sqrt(1.0 + 1.0 / link.count)
-    jolt = off if in_order else link.jolt
+    limit = GATE * sigma * math.sqrt(1.0 + 1.0 / link.count)
+    innovation = off if in_order else link.innovation
     drift = link.drift + 0.2 * (min(max(off, -limit), limit) - link.drift)
     if abs(off) <= limit:
-        link.count, link.strays = min(link.count + 1, _MEMORY), 0
+        link.count, link.strays = (
+            min(link.count + 1, max(int(_MEMORY_S / gap), _LEAST_MEMORY), _MEMORY),
+            0,
+        )
         link.value += off / link.count
     else:
         link.strays += 1
     # A link has really changed if a whole ring of readings disagrees, or their running mean stays
     # well off. While it is new, the first readings may be the wild ones: the majority decides.
+    shift = link.shift * (1.0 - min(gap / _SHIFT_S, 1.0 / RECENT))
     shifted = link.count > 4 * RECENT and abs(drift) > 2.5 * sigma and link.strays == 0
     if link.strays >= RECENT or shifted:
+        shift -= link.value
         restart(link, -np.inf, jitter, scratch)
-        drift = 0.0
+        shift, drift = shift + link.value, 0.0
     elif link.strays >= link.count:
         strays, slot = link.strays, link.newest + RECENT + 1 - min(link.filled, 2 * link.strays)
         restart(link, link.times[slot % RECENT], jitter, scratch)
         link.strays = strays if abs(value - link.value) > limit else 0
-    link.jolt, link.drift = jolt, drift
+    link.innovation, link.drift, link.shift = innovation, drift, shift

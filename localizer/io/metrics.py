@@ -39,6 +39,7 @@ class Metrics:
 
         self.ranges = new(Counter, "ranges", "Well-formed ranges, as they arrive.")
         self.rejected = new(Counter, "rejected", "Messages and ranges refused.", "reason")
+        self.algorithm2 = new(Counter, "algorithm2", "Cycles of Algorithm 2.", "outcome")
         self.shed = new(Counter, "shed", "Ranges given up under overload.")
         self.published = new(Counter, "positions_published", "Position messages sent.")
         self.events = new(Counter, "events", "Zone events made.")

@@ -11,6 +11,7 @@ from localizer.engine.localizer import Localizer
 from localizer.extensions.home.keys import hide_keys
 from localizer.extensions.silence import StaleAfter
 from localizer.io.files import Anchors, read_anchors
+from localizer.tracking.building import Plan
 
 if TYPE_CHECKING:  # `solve` with no settings file does without pydantic, and starts sooner
     from localizer.io.settings import Settings
@@ -24,6 +25,7 @@ class SiteArguments(TypedDict):
     dim: int
     height: tuple[float, float] | None
     node_heights: Sequence[tuple[str, tuple[float, float]]]
+    plan: Plan | None
 
 
 def load_anchors(settings: "Settings") -> Anchors | None:
@@ -43,6 +45,7 @@ def site_arguments(
     dim: int | None,
     height: tuple[float, float] | None,
     node_heights: Sequence[tuple[str, tuple[float, float]]] = (),
+    plan: Plan | None = None,
 ) -> SiteArguments:
     return SiteArguments(
         anchors=anchors.positions if anchors else None,
@@ -50,24 +53,28 @@ def site_arguments(
         dim=dim or (anchors.dim if anchors else 2),
         height=height,
         node_heights=node_heights,
+        plan=plan,
     )
 
 
 def arguments_of(settings: "Settings", anchors: Anchors | None) -> SiteArguments:
+    from localizer.extensions.places.outlines import plan_of
+
+    plan = plan_of(settings.zones, settings.floors)
     rules = [(hide_keys(rule.match), rule.height) for rule in settings.nodes if rule.height]
-    return site_arguments(anchors, settings.dim, settings.height or settings.floor_span, rules)
+    return site_arguments(
+        anchors, settings.dim, settings.height or settings.floor_span, rules, plan
+    )
 
 
 def build_engine(
     settings: "Settings", anchors: Anchors | None, executor: Executor | None = None
 ) -> Localizer:
-    rules = StaleAfter(settings).rules
-    by_node: dict = {"node_stale_after": rules} if rules else {}
     try:
         return Localizer(
             **arguments_of(settings, anchors),
             stale_after=settings.stale_after,
-            **by_node,
+            node_stale_after=StaleAfter(settings).rules,
             forget_after=settings.forget_after,
             limits=Limits(nodes=settings.limits.nodes, links=settings.limits.links),
             executor=executor,

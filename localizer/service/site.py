@@ -58,6 +58,7 @@ class SiteService:
         self._executor = executor
         self._range_prefix = self.topics.ranges("")
         self._dropped: Counter[str] = Counter()
+        self._algorithm2: Counter[str] = Counter()
         self._anchors = load_anchors(settings)
         self.engine = self._new_engine()  # first, so that bad settings are not blamed on the state
         if restored := store.load(self._restore):
@@ -163,7 +164,7 @@ class SiteService:
         engine = self._new_engine()
         engine.restore(dict(state.arrays))
         self._clock.restore(engine.t if isfinite(engine.t) else 0.0, state.header.clock)
-        self._dropped = Counter(engine.dropped)
+        self._dropped, self._algorithm2 = Counter(engine.dropped), Counter()
         self.outlet.ledger.restore(state.header.published)
         self._hooks.restore(state.header.extensions)
         log.info("Restored %d placed nodes.", len(state.header.published))
@@ -186,7 +187,10 @@ class SiteService:
         dropped = Counter(self.engine.dropped)
         for reason, count in (dropped - self._dropped).items():
             self.metrics.rejected.labels(reason).inc(count)
-        self._dropped = dropped
+        cycles = Counter(solution.algorithm2)
+        for outcome, count in (cycles - self._algorithm2).items():
+            self.metrics.algorithm2.labels(outcome).inc(count)
+        self._dropped, self._algorithm2 = dropped, cycles
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

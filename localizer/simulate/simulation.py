@@ -8,15 +8,19 @@ from scipy.spatial import KDTree
 
 from localizer.base.arrays import Floats, Ints
 from localizer.io.files import RangeLog
+from localizer.simulate.errors import PathErrors
 from localizer.simulate.network import Network
 from localizer.simulate.walks import Walks
 
-_TAG_PATHS = 65_537  # a prime: a tag's path to a node is one of this many, by a hash of the two
+TAG_HEIGHT_M = 1.2  # above the lowest node: where a person carries a tag, in 3-D
 
 
 @dataclass(frozen=True, kw_only=True)
 class Radio:
-    """range = scale * distance + offset + the link's excess if it is blocked + noise."""
+    """range = scale * distance + offset + the link's excess if it is blocked + noise.
+
+    A tag's ranges also have the errors of `errors.py`. Their defaults are like those of measured
+    UWB."""
 
     noise: float = 0.1  # standard deviation, drawn afresh for each range
     blocked: float = 0.0  # the share of links that steadily read long
@@ -24,6 +28,10 @@ class Radio:
     loss: float = 0.0  # the share of ranges that never arrive
     offset: float = 0.0
     scale: float = 1.0
+    steady: float = 0.05  # sigma of the error that a tag's link keeps everywhere
+    wander: float = 0.07  # sigma of the error that changes as a tag travels
+    shadowed: float = 0.1  # the share of a tag's way on which a link is blocked, beyond `blocked`
+    shadowed_mean: float = 0.3  # by an exponential amount with this mean
 
 
 class Simulation:
@@ -51,9 +59,11 @@ class Simulation:
         self._rows = {node_id: row for row, node_id in enumerate(self.ids)}
         self._rng = np.random.default_rng([seed, 1])
         self.excess = self._draw_excess(len(network.pairs))  # per link; 0 on a clear path
-        self._tag_excess = self._draw_excess(_TAG_PATHS if tags else 0)
+        self._errors = PathErrors(network.dim, np.random.default_rng([seed, 3])) if tags else None
         self._tag_links = tag_links
-        self._walks = Walks(network, tags, speed, pause, np.random.default_rng([seed, 2]))
+        self._walks = Walks(
+            network, tags, speed, pause, TAG_HEIGHT_M, np.random.default_rng([seed, 2])
+        )
         self._tree = KDTree(network.positions)
         self._distances = network.distances
 
@@ -101,8 +111,15 @@ class Simulation:
         order = self._rng.permutation(len(tags))
         tags, nodes = tags[order], nearest[tags, slots][order]
         times = np.sort(t - span * self._rng.random(len(tags)))
-        offsets = self._walks.at(tags, times) - self.network.positions[nodes]
-        excess = self._tag_excess[(tags * 7919 + nodes) % _TAG_PATHS]
+        places, excess, radio = self._walks.at(tags, times), np.zeros(0), self.radio
+        if self._errors:
+            steady, wander, openness, delays = self._errors.at(tags, nodes, places)
+            blocked = np.select(
+                [openness < radio.blocked, openness > 1 - radio.shadowed],
+                [radio.blocked_mean, radio.shadowed_mean],
+            )
+            excess = radio.steady * steady + radio.wander * wander + blocked * delays
+        offsets = places - self.network.positions[nodes]
         pairs = np.column_stack([fixed + tags, nodes])
         return times, pairs, np.linalg.norm(offsets, axis=1), excess
 

@@ -12,13 +12,21 @@ _WAYPOINTS = 64
 class Walks:
     """Each tag walks straight legs between waypoints, out and back, for ever.
 
-    Waypoints lie on links that follow one another, so a walk stays inside any layout.
+    Waypoints lie on links that follow one another, so a walk stays inside any layout. In 3-D
+    it keeps to one `height` above the lowest node.
     """
 
     def __init__(
-        self, network: Network, tags: int, speed: float, pause: float, rng: np.random.Generator
+        self,
+        network: Network,
+        tags: int,
+        speed: float,
+        pause: float,
+        height: float,
+        rng: np.random.Generator,
     ) -> None:
         out = _waypoints(network, tags, rng)
+        out[:, :, 2:] = network.positions[:, 2:].min(axis=0) + height
         loop = np.concatenate([out, out[:, -2::-1]], axis=1)
         self._points = np.repeat(loop, 2, axis=1)  # each waypoint is arrived at, then left
         seconds = np.linalg.norm(np.diff(self._points, axis=1), axis=2) / speed

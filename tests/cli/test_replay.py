@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from localizer.base.errors import InputError
-from localizer.cli.cycles import cycle_times
+from localizer.engine.replay import cycle_times
 
 REPLAY = "replay ranges.csv --anchors anchors.csv"
 

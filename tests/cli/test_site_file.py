@@ -58,6 +58,14 @@ def test_replay_names_zones_and_writes_their_events(cli):
     assert events[2]["t"] == next(row["t"] for row in rows if row["zone"] == "east")
 
 
+def test_smoothing_keeps_the_rows_and_needs_no_time_to_find_the_velocity(cli):
+    write_site(ZONES, path=[(1 + t / 2, 4) for t in range(18)])
+    live, smooth = (tag_rows(cli(f"replay ranges.csv -c site.toml {o}")) for o in ("", "--smooth"))
+    assert [row["t"] for row in smooth] == [row["t"] for row in live]
+    assert (smooth[0]["zone"], smooth[-1]["zone"]) == (WEST, "east")
+    assert float(live[0]["vx"]) == 0 and float(smooth[0]["vx"]) == pytest.approx(0.5, abs=0.2)
+
+
 def test_solve_names_the_floor_and_keeps_to_a_nodes_height(cli):
     rule = '[[nodes]]\nmatch = "t*"\nheight = [4.1, 4.1]\n'
     write_site(rule + ZONES + GROUND + UPPER, TALL, [(8, 5, 4)])

@@ -7,9 +7,10 @@ import pytest
 from scipy.optimize import least_squares
 from scipy.spatial import KDTree
 
+from benchmarks.ablation.trials import stale_start
 from benchmarks.scoring import rms
 from localizer import Localizer
-from localizer.estimate.settle import judge
+from localizer.network.alternate import assess
 from localizer.simulate import Radio, Simulation, make_network
 from tests.support.room import ANCHORS
 from tests.support.scene import Scene, feed
@@ -68,6 +69,20 @@ def test_the_warm_start_recovers_from_moved_nodes_with_no_cold_start(seed):
     assert "algorithm2" in solution.stage_seconds
 
 
+def test_algorithm_2_brings_a_whole_stale_layout_back_in_one_cycle():
+    assert min(stale_start(seed) for seed in SEEDS) > 0.99
+
+
+def test_each_cycle_that_solves_counts_what_came_of_algorithm_2():
+    network = make_network("square", 100, anchors=6, prune=True, seed=0)
+    simulation, engine = Simulation(network), Localizer(network.anchors)
+    for t in range(20):
+        solution = feed(engine, simulation, t)
+    assert sum(solution.algorithm2.values()) == 19  # the first cycle starts cold
+    assert solution.algorithm2["adopted"] > 10
+    assert engine.step(20).algorithm2 == solution.algorithm2
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(("layout", "anchors"), [("square", 0), ("square", 1), ("cube", 0)])
 def test_a_relative_frame_neither_turns_nor_mirrors(seed, layout, anchors):
@@ -119,9 +134,9 @@ def test_lagging_covariances_stay_within_a_tenth_of_exact(seed):
     for t in range(25):
         lagging = feed(engine, simulation, t)
         if t % 4 == 3 and t > 6:
-            estimate = engine._survey.estimate
-            exact = judge(estimate.network, estimate.fit, relative=False).covariances
-            rows = engine._survey.rows
+            estimate = engine._resting.estimate
+            exact = assess(estimate.network, estimate.fit).covariances
+            rows = engine._resting.assembly.rows
             free = lagging.status[rows] != "anchor"
             ratio = np.trace(lagging.covariances[rows], 0, 1, 2) / np.trace(exact, 0, 1, 2)
             assert ratio[free] == pytest.approx(1, abs=0.1)

@@ -9,6 +9,7 @@ from localizer import Limits, Localizer
 from localizer.simulate import Simulation, make_network
 from tests.support.room import ANCHORS
 from tests.support.scene import Scene, feed
+from tests.support.walk import ROOM_OF_SIX, stroll, walk
 
 
 def _through_a_file(arrays):
@@ -130,3 +131,22 @@ def test_a_clock_that_steps_freezes_nothing(jump):
         scene.round(tag=(6, 5))
     assert scene.of("status") == "located"
     assert scene.error((6, 5)) < 0.1
+
+
+def test_what_walkers_taught_outlasts_a_restart():
+    offsets, path = np.array([0.2, 0.6, 0.2, 0.8, 0.0, 0.4]), stroll(0)
+    options = dict(period=0.2, spoil=lambda ranges, *_: ranges + offsets)
+    first, second = Localizer(ROOM_OF_SIX), Localizer(ROOM_OF_SIX)
+    walk([path], ROOM_OF_SIX, seconds=90, engine=first, **options)
+    second.restore(_through_a_file(first.snapshot()))
+    assert (
+        walk([path], ROOM_OF_SIX, seconds=8, start=90, engine=second, **options).after(93).rmse
+        < 0.15
+    )
+
+
+def test_a_node_s_pattern_sets_when_it_turns_stale():
+    scene = Scene(interval=100.0, node_stale_after=[("PALLET-*", 250.0)])
+    scene.round(**{"tag": (3, 2), "pallet-1": (6, 5)})
+    statuses = [scene.round().status[-2:].tolist() for _ in range(3)]
+    assert statuses == [["stale", "located"], ["stale", "located"], ["stale", "stale"]]

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import localizer
-from localizer.estimate.mirrors import review
-from localizer.estimate.network import Graph, Network
-from localizer.estimate.refine import Guess
-from localizer.estimate.settle import assumed_model, repair, settle
+from localizer.network.alternate import alternate, unflip
+from localizer.network.cold import assumed_model
+from localizer.network.flips.search import find_flips
+from localizer.network.refine import Guess
 from tests.geometry.scenes import DOORS, SEEDS, Scene, covered, rows, scatter, statuses, within
+from tests.support.networks import network_of
 
 doors = pytest.mark.parametrize("solve", DOORS)
 dims = pytest.mark.parametrize("dim", [2, 3])
@@ -131,31 +132,23 @@ def as_network(scene, anchors):
     sources, targets, ranges = scene.measure()
     pairs = [sorted(map(names.index, pair)) for pair in zip(sources, targets, strict=True)]
     truth = np.array(list(scene.truth.values()), float)
-    network = Network(
-        graph=Graph(len(names), np.array(pairs)),
-        ranges=ranges,
-        variances=np.zeros(len(pairs)),
-        kinds=np.zeros(len(pairs), np.int64),
-        anchors=np.where(np.isin(names, list(anchors))[:, None], truth, np.nan),
-        anchor_sigmas=np.zeros(len(names)),
-        heights=np.tile([-np.inf, np.inf], (len(names), 1)),
-    )
-    return network, truth, np.array(names)
+    given = np.where(np.isin(names, list(anchors))[:, None], truth, np.nan)
+    return network_of(pairs, ranges, given), truth, np.array(names)
 
 
 @dims
-def test_review_turns_back_a_folded_room_and_then_leaves_it_be(dim):
+def test_the_flip_search_turns_back_a_folded_room_and_then_leaves_it_be(dim):
     extra = list(itertools.product(["near0", "near1"], ["far0", "far1"]))
     for seed in SEEDS:
         scene, anchors, _, far = two_rooms(dim, dim, seed, extra=extra)
         network, truth, names = as_network(scene, anchors)
         folded = truth.copy()
         folded[np.isin(names, far), 0] *= -1
-        model = assumed_model(network, relative=False)
+        model = assumed_model(network)
         guess = Guess(positions=folded, offsets=np.zeros(network.n), model=model)
-        settled, _ = repair(network, settle(network, guess, relative=False), relative=False)
-        assert np.abs(settled.fit.positions - truth).max() < 0.5, seed
-        assert review(network, settled.fit, settled.covariances, relative=False).better is None
+        solved, _ = unflip(network, alternate(network, guess))
+        assert np.abs(solved.fit.positions - truth).max() < 0.5, seed
+        assert find_flips(network, solved.fit, solved.covariances).better is None
 
 
 def test_statuses_follow_the_links_as_they_arrive():

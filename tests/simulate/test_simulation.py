@@ -65,7 +65,9 @@ def test_blocked_links_stay_long_while_noise_and_loss_are_fresh():
 
 
 def test_tags_walk_at_their_speed_and_each_range_is_true_of_its_moment():
-    simulation = Simulation(make_network(), Radio(noise=0), tags=3, speed=2.0)
+    simulation = Simulation(
+        make_network(), Radio(noise=0, steady=0, wander=0, shadowed=0), tags=3, speed=2.0
+    )
     path = np.array([simulation.tag_positions(t) for t in np.arange(0, 600, 0.1)])
     speeds = np.linalg.norm(np.diff(path, axis=0), axis=2) / 0.1
     assert speeds.max() < 2.001

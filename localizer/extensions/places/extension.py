@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from math import inf
 
+import numpy as np
 from pydantic import BaseModel, JsonValue
 from pydantic_core import to_json
 
@@ -106,7 +107,7 @@ class Places(Extension):
 
     def position_fields(self, solution: Solution, rows: Sequence[int]) -> Sequence[Mapping]:
         where = self.whereabouts
-        fields: list[dict[str, str | None]] = [{} for _ in rows]
+        fields: list[dict[str, str | float | None]] = [{} for _ in rows]
         for key, names, held in (
             ("zone", where.zone_names, where.zones),
             ("floor", where.floor_names, where.floors),
@@ -114,10 +115,16 @@ class Places(Extension):
             if names:
                 for field, number in zip(fields, held[rows].tolist(), strict=True):
                     field[key] = names[number] if number >= 0 else None
+        if where.zone_names:
+            chances = where.probabilities(solution, np.asarray(rows, np.int64)).round(2).tolist()
+            for field, chance in zip(fields, chances, strict=True):
+                field["zone_probability"] = chance if chance >= 0 else None
         if self._ahead and where.zone_names:
             for field, row in zip(fields, rows, strict=True):
                 if (node := solution.ids[row]) in self._ahead:
-                    field["zone"] = next(iter(self._inside.get(node, ())), None)
+                    announced = next(iter(self._inside.get(node, ())), None)
+                    if announced != field["zone"]:
+                        field["zone"], field["zone_probability"] = announced, None
         return fields
 
     def save(self) -> JsonValue:

@@ -13,9 +13,12 @@ import numpy as np
 from localizer.base.arrays import Array, Floats, Ints
 from localizer.base.jit import kernel
 from localizer.extensions.places.hysteresis import NOWHERE
-from localizer.io.settings.extensions import ZoneSettings
+from localizer.io.settings.extensions import FloorSettings, ZoneSettings
+from localizer.tracking.building import Plan, Room
 
 _ON_EDGE_M = 1e-6  # a point this near an edge is inside, so that a node on a wall has a zone
+_SAMPLES = 64  # of a Gaussian that lies across a border
+_CLEAR = 1.3  # margins inside a zone, at which next to none of the Gaussian is outside
 
 _SHAPE = np.dtype(
     [("first", np.int64), ("end", np.int64), ("floor", np.int64), ("low", float), ("high", float)]
@@ -65,13 +68,52 @@ def _compare(
             evidence[i] = -depth
 
 
+@kernel
+def _chances(
+    shapes: Array, corners: Floats, zones: Ints, points: Floats, covariances: Floats,
+    margins: Floats, out: Floats,
+) -> None:  # fmt: skip
+    """The samples lie on a sunflower's spiral, so that each stands for the same probability."""
+    sample, one = np.zeros((1, 3)), np.ones((1, 2))
+    for i in range(len(zones)):
+        out[i] = 1.0
+        if _depth(shapes, corners, zones[i], points, margins, i) > _CLEAR:
+            continue
+        a = math.sqrt(covariances[i, 0, 0]) + 1e-12
+        b = covariances[i, 0, 1] / a
+        c = math.sqrt(max(covariances[i, 1, 1] - b * b, 0.0))
+        upward = math.sqrt(covariances[i, 2, 2]) if covariances.shape[1] == 3 else 0.0
+        for k in range(_SAMPLES):
+            radius, turn = math.sqrt(-2.0 * math.log((k + 0.5) / _SAMPLES)), 2.399963 * k
+            u, v = radius * math.cos(turn), radius * math.sin(turn)
+            sample[0, 0], sample[0, 1] = points[i, 0] + a * u, points[i, 1] + b * u + c * v
+            sample[0, 2] = points[i, 2] + upward * radius * math.cos(1.7 * k)
+            out[i] -= (_depth(shapes, corners, zones[i], sample, one, 0) < 0.0) / _SAMPLES
+
+
+def _smallest_first(zones: Sequence[ZoneSettings]) -> list[ZoneSettings]:
+    import shapely  # here, so that a site with no zones does not load it
+
+    return sorted(zones, key=lambda z: (shapely.Polygon(z.polygon).area, _thickness(z)))
+
+
+def plan_of(zones: Sequence[ZoneSettings], floors: Sequence[FloorSettings]) -> Plan:
+    """Return the building as the engine takes it. Its rooms have the numbers of `Outlines`."""
+    heights = {floor.name: floor.height for floor in floors}
+    rooms = [
+        Room(zone.polygon, zone.height or heights.get(zone.floor or "", (-math.inf, math.inf)))
+        for zone in (_smallest_first(zones) if zones else ())
+    ]
+    return Plan(rooms, list(heights.values()))
+
+
 class Outlines:
     """A site's zones, numbered from the smallest, under a grid that lists those in each cell."""
 
     def __init__(self, zones: Sequence[ZoneSettings], floors: Sequence[str]) -> None:
-        import shapely  # here, so that a site with no zones does not load it
+        import shapely
 
-        self.zones = sorted(zones, key=lambda z: (shapely.Polygon(z.polygon).area, _thickness(z)))
+        self.zones = _smallest_first(zones)
         regions = shapely.make_valid([shapely.Polygon(zone.polygon) for zone in self.zones])
         self._regions = shapely.STRtree(regions)
         self._corners = np.array([corner for zone in self.zones for corner in zone.polygon])
@@ -79,6 +121,7 @@ class Outlines:
         shapes["end"] = np.cumsum([len(zone.polygon) for zone in self.zones])
         shapes["first"][1:] = shapes["end"][:-1]
         shapes["floor"] = [floors.index(z.floor) if z.floor else NOWHERE for z in self.zones]
+        self.floors: Ints = shapes["floor"]
         heights = np.array([zone.height or (-np.inf, np.inf) for zone in self.zones])
         shapes["low"], shapes["high"] = heights.T
         lows = np.minimum.reduceat(self._corners, shapes["first"]) - _ON_EDGE_M
@@ -110,6 +153,12 @@ class Outlines:
             cells[:, 0] * self._side + cells[:, 1], points, margins, floors, held, found, evidence,
         )  # fmt: skip
         return found, evidence
+
+    def chances(self, zones: Ints, points: Floats, covariances: Floats, margins: Floats) -> Floats:
+        """Return how much of the Gaussian round each point lies in its zone."""
+        out = np.empty(len(zones))
+        _chances(self._shapes, self._corners, zones, points, covariances, margins, out)
+        return out
 
     def around(self, zone: int) -> list[int]:
         """Return this zone and those that hold all of it, from the inside out."""

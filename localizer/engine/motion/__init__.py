@@ -1,1 +1,0 @@
-"""Nodes that move: noticing it, following them, and handing them back when they rest."""

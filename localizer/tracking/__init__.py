@@ -1,0 +1,1 @@
+"""One node over time: a filter, and a smoother on the same two steps. It knows nothing of ids."""
