@@ -48,7 +48,7 @@ def demo(
         ) as connection,
         demo_daemon(simulation, broker_port, port) as daemon,
     ):
-        say("Starting the daemon. The first time, it compiles for up to half a minute.")
+        say("Starting the daemon. The first time, it compiles for up to a minute.")
         while not board.online:
             if interrupted.wait(0.05):
                 return

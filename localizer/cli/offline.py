@@ -81,7 +81,7 @@ def load_job(
     from localizer.base.jit import on_compile
     from localizer.service.engine import arguments_of, build_engine, load_anchors, site_arguments
 
-    on_compile(lambda: say("Compiling the solver: up to half a minute. Later runs reuse it."))
+    on_compile(lambda: say("Compiling the solver: up to a minute. Later runs reuse it."))
     if height and not height[0] <= height[1]:
         raise InputError("--height takes the lower bound first, then the upper.")
     if settings:

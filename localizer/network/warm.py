@@ -25,6 +25,7 @@ from localizer.network.refine import Fit, Guess, Problem, descend
 from localizer.network.start.multistart import extended
 
 _LAG = 0.11  # covariances are redone once one node's information has drifted this far from all
+_STRAYS = 0.0005  # of the nodes, that may drift three times as far: a large site always has some
 _OWN = 0.6  # about the share of a node's variance that its own links decide
 _LONGEST_LAG, _SEARCH_EVERY = 32, 256  # cycles
 WORSE = 1.5  # a misfit that has grown by this factor calls for a search
@@ -176,7 +177,9 @@ def _rescaled(before: Estimate, fit: Fit) -> Estimate | None:
     last = before.last
     ratio = last.information / _information(fit.factors, len(fit.positions))
     common = float(ratio.mean())
-    even = np.abs(ratio - common).max() < _LAG * common and 0.6 < common < 1 / 0.6
+    drift = np.abs(ratio - common) / (_LAG * common)
+    even = np.count_nonzero(drift >= 1) <= _STRAYS * len(drift) and drift.max() < 3
+    even = even and 0.6 < common < 1 / 0.6
     usual = 0.8 < _residual_size(fit) / last.residual_size < 1 / 0.8
     if not (even and usual and before.since_assessed + 1 < _LONGEST_LAG):
         return None
