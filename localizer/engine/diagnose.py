@@ -43,6 +43,7 @@ class Observed:
     assembly: Assembly | None  # what the estimate is of
     offsets: Floats
     path_loss: PathLoss | None  # of the devices, if there are any
+    upheaval: bool  # there was one lately
     freed: Ints  # the suspect anchors that are solved for
     kinds: Ints  # how many links there are of each
 
@@ -147,6 +148,11 @@ def diagnose(observed: Observed) -> Diagnostics:
             offsets[ids[row]] = float(own[row] - middle)
     if scale := wrong_scale(model):
         warnings.insert(0, _units_warning(max(1 + scale, 1e-9)))
+    if observed.upheaval:
+        warnings.append(
+            "Most ranges jumped at once, so the radios are being learned afresh. "
+            "Check for a change of firmware or units, or for radios that send one value."
+        )
     if suspects:
         warnings.append(
             f"The ranges disagree with the surveyed position of {', '.join(suspects[:_WORST])}. "

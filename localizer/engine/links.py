@@ -9,6 +9,7 @@ from localizer.base.arrays import Bools, Floats, Ints
 from localizer.base.jit import as_int, kernel
 from localizer.engine.summary import absorb, restart, summarize
 from localizer.engine.tables import RECENT, Link, Links, Node, Nodes, Readings, Table
+from localizer.engine.upheaval import note_jump, upheaval
 from localizer.model.jitter import learn_jitter, new_histogram, tally
 from localizer.model.radio import KINDS
 from localizer.network.graph import Graph
@@ -17,6 +18,8 @@ _FATES = ("too_many_links", "repeat", "late", "outranked")
 _FULL, _REPEAT, _LATE, _OUTRANKED = -1, -2, -3, -4
 _LONGEST_AIRTIME_S = 60.0  # that one reading adds to the time for which a node was heard
 _UNBENT_M = 0.02  # a moving link shows its jitter if motion can have added no more than this
+
+_SELDOM = 100  # links for each that jumps, at which there can be no upheaval
 
 
 @kernel
@@ -72,10 +75,9 @@ def _hear(node: Node, t: float, interval: float) -> None:
 
 
 @kernel
-def _absorb_all(
-    readings: Readings, found: Ints, links: Links, nodes: Nodes, jitter: Floats
-) -> None:
-    scratch = np.empty(2 * RECENT)
+def _absorb_all(readings: Readings, found: Ints, links: Links, nodes: Nodes, jitter: Floats) -> int:
+    """Return how many links have jumped."""
+    scratch, jumps = np.empty(2 * RECENT), 0
     for r in range(len(readings)):
         if found[r] < 0:
             continue
@@ -100,6 +102,8 @@ def _absorb_all(
             link.given += (reading.sigma**2 - link.given) / min(link.count + 1, RECENT)
             resting = max(nodes[link.low].track, nodes[link.high].track) < 0
             absorb(link, reading.value, reading.t, stamp, resting, jitter, scratch)
+            jumps += note_jump(link)
+    return jumps
 
 
 @kernel
@@ -198,12 +202,17 @@ class Aggregator:
             counts = np.bincount(-1 - found[found < 0], minlength=len(_FATES))
             self._dropped += Counter(dict(zip(_FATES, counts.tolist(), strict=True)))
 
-    def absorb(self, readings: Readings, nodes: Nodes) -> Ints:
-        """Take in readings, oldest first. Return each one's link, or a negative if dropped."""
+    def absorb(self, readings: Readings, nodes: Nodes) -> tuple[Ints, float | None]:
+        """Take in readings, oldest first. Return each one's link, or a negative if dropped, and the
+        time of any upheaval."""
+        if not len(readings):
+            return np.zeros(0, np.int64), None
         found = self._links_of(readings)
-        _absorb_all(readings, found, self.rows, nodes, self.jitter)
+        jumps = _absorb_all(readings, found, self.rows, nodes, self.jitter)
         self._count_drops(found)
-        return found
+        # Some link jumps in every cycle of a large site, and then the search is not worth its time.
+        worth = jumps * _SELDOM >= min(len(readings), len(self.rows))
+        return found, upheaval(self.rows, readings["t"][0]) if worth else None
 
     def learn_jitter(self, nodes: Nodes) -> None:
         """Learn from the cycle's readings, once it is known which nodes have moved."""

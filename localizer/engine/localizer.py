@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localizer.base.arrays import Array
+from localizer.base.arrays import Array, Bools
 from localizer.base.defaults import STALE_AFTER_S
 from localizer.base.ids import id_key
 from localizer.base.limits import Limits
@@ -26,7 +26,7 @@ from localizer.engine.resting import RestingNetwork
 from localizer.engine.site import Site
 from localizer.engine.solution import Solution
 from localizer.engine.tables import ANCHOR
-from localizer.model.radio import initial_model
+from localizer.model.radio import RANGING, initial_model
 from localizer.tracking.building import Plan
 
 _CLOCK_STEP = 30.0  # a step this far back in time means that the caller's clock was reset
@@ -111,18 +111,21 @@ class Localizer:
         """Run one cycle, and return every node as of time t."""
         if not math.isfinite(t := float(t)):
             raise ValueError(f"t must be a finite number of seconds, not {t}")
-        site, movers, watch = self.site, self._movers, Stopwatch()
+        site, watch, failure = self.site, Stopwatch(), ""
         if self._began < math.inf and t < self.t - _CLOCK_STEP:
             self._shift_times(t - self.t)
         self._began, self.t = min(self._began, t), t
         readings = site.inbox.take(t)
-        links = site.links.absorb(readings, site.nodes) if len(readings) else np.zeros(0, np.int64)
+        links, upheaval = site.links.absorb(readings, site.nodes)
+        if upheaval is not None:
+            self._recover(upheaval)
+            readings, links = readings[:0], links[:0]  # the links' summaries hold them
         going = to_forget(site, t, self._forget_after)
         watch.lap("links")
         self._devices.classify()
         heard = self._devices.own(readings) & (links >= 0) if site.nodes["gridded"].any() else None
         others = (readings, links) if heard is None else (readings[~heard], links[~heard])
-        news = movers.follow(*others, t)
+        news = self._movers.follow(*others, t)
         if heard is not None and heard.any():
             self._devices.follow(readings[heard], links[heard], t)
         if len(readings):
@@ -131,10 +134,10 @@ class Localizer:
         forgotten = forget(site, going) if len(going) else []
         try:
             self._resting.update(watch, news=news)
-        except (FloatingPointError, np.linalg.LinAlgError):
-            self._start_over()  # so that the next cycle does not fail in the same way
-            raise
-        movers.finish(t)
+        except (FloatingPointError, np.linalg.LinAlgError) as error:
+            failure = str(error)
+            self._unlearn()  # so that the next cycle does not fail in the same way
+        self._movers.finish(t)
         watch.lap("motion")
         solution = report(
             site,
@@ -143,23 +146,25 @@ class Localizer:
             t,
             began=self._began,
             forgotten=forgotten,
-            residual=movers.residual,
+            residual=self._movers.residual,
             stage_seconds=watch.seconds,
         )
         watch.lap("report")
-        return solution
+        return replace(solution, failure=failure) if failure else solution
 
     def set_anchors(
         self, anchors: Anchors | None, anchor_sigmas: Mapping[str, float] | None = None
     ) -> None:
         """Replace the anchors. If they differ, the next step solves afresh from the same links."""
         geometry = self._geometry(anchors, anchor_sigmas)
-        same = snapshot.same_frame(geometry, self.site.roster.geometry)
-        self.site.roster.set_geometry(geometry)
-        if same:
-            self._resting = RestingNetwork(self.site, self._executor)
+        site, old = self.site, self.site.roster.geometry
+        for name in ("position", "alternative"):
+            site.nodes[name] += old.origin - geometry.origin
+        site.roster.set_geometry(geometry)
+        if (change := snapshot.compare(geometry, old.dim, old.anchor_ids, old.anchors)) == "same":
+            self._resting = RestingNetwork(site, self._executor)
         else:
-            self._start_over()
+            self._start_over(keep_parked=change == "amended")
 
     def snapshot(self) -> dict[str, Array]:
         """Return all that was learned, as plain arrays that `numpy.savez` can write."""
@@ -170,27 +175,49 @@ class Localizer:
 
         The entries that start with "links." may come from an older snapshot, or be missing."""
         site = Site(self.site.roster.geometry, self.site.limits)
-        t, same = snapshot.load(site, arrays)
+        t, change = snapshot.load(site, arrays)
         self.site, self._began, self.t = site, t, t
         self._rebuild()
-        if not same:
-            self._start_over()
+        if change != "same":
+            self._start_over(keep_parked=change == "amended")
 
     def _rebuild(self) -> None:
         """Make the stages afresh. All that lasts is in the site."""
         self._resting = RestingNetwork(self.site, self._executor)
         self._movers, self._devices = Movers(self.site), Devices(self.site, self._plan)
 
-    def _start_over(self) -> None:
-        """Keep the links of resting nodes, and nothing that was worked out from them."""
-        site = self.site
-        gone, pairs = self._movers.departed(), site.graph.pairs
-        site.links.keep(~(gone[pairs[:, 0]] | gone[pairs[:, 1]]))
-        site.roster.unplace(np.flatnonzero(site.nodes["status"] != ANCHOR))
-        site.nodes["track"], site.nodes["offset"], site.nodes["moving"] = -1, 0.0, False
+    def _unlearn(self) -> None:
+        """Drop what was learned of the radios and the anchors. Every node stays where it is."""
+        site, nodes = self.site, self.site.nodes
+        nodes["position"][nodes["suspect"]] = nodes["anchor"][nodes["suspect"]]
+        nodes["offset"], nodes["suspect"], nodes["solved"] = 0.0, False, False
         site.model, site.keyframes = initial_model(), Keyframes.none()
         site.revision += 1
+        self._resting = RestingNetwork(site, self._executor)
+
+    def _start_over(self, *, keep_parked: bool, only: Bools | bool = True) -> None:
+        """Solve afresh from the links of resting nodes. A tag that stopped ranging as it moved has
+        none, so its last position is all that is known of it."""
+        site, nodes = self.site, self.site.nodes
+        gone, pairs = self._movers.departed(), site.graph.pairs
+        site.links.keep(~(gone[pairs[:, 0]] | gone[pairs[:, 1]]))
+        parked = keep_parked & (site.graph.degrees == 0)
+        site.roster.unplace(np.flatnonzero((nodes["status"] != ANCHOR) & ~parked & only))
+        nodes["track"], nodes["moving"] = -1, False
+        self._unlearn()
         self._rebuild()
+
+    def _recover(self, upheaval: float) -> None:
+        """Keep only what the live links have read since an upheaval, and place their nodes anew."""
+        site, links = self.site, self.site.links
+        links.histogram[RANGING] = links.jitter[RANGING] = 0.0
+        links.rows["has_jumped"], site.upheaval = False, upheaval
+        live = (links.rows["heard"] >= upheaval) & (links.rows["kind"] == RANGING)
+        moved = (site.graph.count(live) > 0) & (site.nodes["status"] != ANCHOR)
+        left = (self._movers.departed() & moved)[site.graph.pairs].any(axis=1)
+        links.restart(live | left, np.full(len(site.nodes), upheaval))
+        site.nodes["restless"][moved], site.nodes["track"][moved] = 0.0, -1
+        self._start_over(keep_parked=False, only=moved)
 
     def _shift_times(self, by: float) -> None:
         nodes, links = self.site.nodes, self.site.links.rows
@@ -200,9 +227,11 @@ class Localizer:
             self.site.keyframes.nodes["t"],
             links["heard"],
             links["taken"],
+            links["jumped"],
             links["times"],
         ):
             times += by
         self._movers.shift_times(by)
         self._devices.shift_times(by)
         self._began += by
+        self.site.upheaval += by

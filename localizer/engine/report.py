@@ -24,6 +24,7 @@ _NAMES = np.array(STATUSES)
 # How fast the accuracy of a resting node grows, in m/s, once its ranges are overdue. One that has
 # moved before may have been carried off; one that never has is most likely just quiet.
 _CREEPING = 0.005
+_NEWS_S = 900.0  # for which an upheaval is reported
 _IN_TOUCH = 15.0  # seconds before a node was last heard in which a link still says where it is
 
 
@@ -116,6 +117,7 @@ def report(
         assembly=resting.assembly if estimate else None,
         offsets=nodes["offset"].copy(),
         path_loss=site.path_loss if nodes["gridded"].any() else None,
+        upheaval=t - site.upheaval < _NEWS_S,
         freed=np.flatnonzero(nodes["suspect"]),
         kinds=site.links.kinds(),
     )

@@ -20,12 +20,20 @@ def _size(network: Network) -> float:
     return len(network.ranges) - sampled + np.sqrt(sampled)
 
 
+def _attempt(network: Network) -> Solved | None:
+    """A cold start that fails is no rival, and the standing answer stays."""
+    try:
+        return solve_cold(network)
+    except (FloatingPointError, np.linalg.LinAlgError):
+        return None
+
+
 class Rescue:
     """Decides when to start cold, and holds the job while it runs."""
 
     def __init__(self, executor: Executor | None) -> None:
         self._executor = executor
-        self._job: Future[Solved] | None = None
+        self._job: Future[Solved | None] | None = None
         self._keys = np.empty(0, np.int64)
         self._wait, self._waited, self._links, self._misfit = _PATIENCE, 0, 0.0, 0.0
 
@@ -49,17 +57,19 @@ class Rescue:
             return
         self._wait, self._keys = min(self._wait * (1 if grown else 2), _LONGEST_WAIT), estimate.keys
         if self._executor:
-            self._job = self._executor.submit(lambda: solve_cold(network))
+            self._job = self._executor.submit(lambda: _attempt(network))
         else:
             self._job = Future()
-            self._job.set_result(solve_cold(network))
+            self._job.set_result(_attempt(network))
 
     def collect(self, estimate: Estimate) -> Guess | None:
         """Return a finished job's answer for the nodes of this estimate; NaN for newcomers."""
         if not self._job or not self._job.done():
             return None
-        job, self._job = self._job, None
-        found, (rows, same) = job.result().guess, find_keys(self._keys, estimate.keys)
+        solved, self._job = self._job.result(), None
+        if solved is None:
+            return None
+        found, (rows, same) = solved.guess, find_keys(self._keys, estimate.keys)
         positions = np.where(same[:, None], found.positions[rows], estimate.network.anchors)
         offsets = np.where(
             estimate.network.keyframes, estimate.fit.offsets, found.offsets[rows] * same

@@ -33,6 +33,7 @@ class Site:
             -math.inf,
         )  # of devices, and their longest log range
         self.algorithm2 = Counter(adopted=0, declined=0)
+        self.upheaval = -math.inf  # the time of the last
         self.revision = 0
 
     @property

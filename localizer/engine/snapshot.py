@@ -4,6 +4,7 @@ Links name their ends by key, not by row, so that they can be saved less often t
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -36,6 +37,7 @@ _MODEL = {name: name for name in Radio.dtype.names or ()} | {
     "offset_sigma": "node_sigma",
     "prior_sigma": "doubt",
 }
+Change = Literal["same", "amended", "other"]
 # What release 0.1.0 did not store; each is then left as it is in a new site.
 _LATER_NODES, _LATER_LINKS = ("roles", "gain"), ("lessons",)
 _KEYFRAMES = "links.keyframes", "links.keyframe_links"  # as bulky as the links, so saved with them
@@ -45,10 +47,13 @@ def _survey_of(ids: list[str], anchors: Array) -> dict[str, list[float]]:
     return dict(zip(map(id_key, ids), anchors.tolist(), strict=True))
 
 
-def same_frame(a: Geometry, b: Geometry) -> bool:
-    return a.dim == b.dim and _survey_of(a.anchor_ids, a.anchors) == _survey_of(
-        b.anchor_ids, b.anchors
-    )
+def compare(geometry: Geometry, dim: int, ids: list[str], anchors: Array) -> Change:
+    """Say how a site's survey differs from an earlier one. It is amended if most anchors stayed."""
+    new, old = _survey_of(geometry.anchor_ids, geometry.anchors), _survey_of(ids, anchors)
+    if dim != geometry.dim:
+        return "other"
+    stayed = sum(new.get(key) == place for key, place in old.items())
+    return "same" if new == old else "amended" if stayed > max(len(old) / 2, 1) else "other"
 
 
 def _pack(ids: list[str]) -> Array:
@@ -195,8 +200,8 @@ def _load_model(site: Site, arrays: Mapping[str, Array]) -> None:
         _require(np.isfinite(site.model[name]), "a bad error model")
 
 
-def load(site: Site, arrays: Mapping[str, Array]) -> tuple[float, bool]:
-    """Fill an empty site. Return the snapshot's time, and whether its frame is this site's."""
+def load(site: Site, arrays: Mapping[str, Array]) -> tuple[float, Change]:
+    """Fill an empty site. Return the snapshot's time, and how the anchors have changed since."""
     geometry = site.roster.geometry
     try:
         _load_nodes(site, arrays)
@@ -207,9 +212,8 @@ def load(site: Site, arrays: Mapping[str, Array]) -> tuple[float, bool]:
         _load_model(site, arrays)
         site.links.histogram[:] = arrays["jitter"]
         learn_jitter(site.links.histogram, site.links.jitter)
-        saved = _survey_of(_unpack(arrays["anchors.ids"]), arrays["anchors.positions"])
-        same = saved == _survey_of(geometry.anchor_ids, geometry.anchors)
+        survey = int(arrays["dim"]), _unpack(arrays["anchors.ids"]), arrays["anchors.positions"]
         _require(np.isfinite(arrays["t"]), "a bad time")
-        return float(arrays["t"]), same and int(arrays["dim"]) == geometry.dim
+        return float(arrays["t"]), compare(geometry, *survey)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise ValueError(f"the snapshot is malformed: {error}") from error

@@ -79,6 +79,7 @@ class Solution:
     residual: float  # root mean square over the links that fit, in metres
     forgotten: Sequence[str] = ()  # ids that the engine let go of in this cycle
     dropped: Mapping[str, int] = field(default_factory=dict)  # ranges so far, by reason
+    failure: str = ""  # why the resting network could not be solved, and so stayed as it was
     algorithm2: Mapping[str, int] = field(default_factory=dict)  # cycles so far, by outcome
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     diagnose: Callable[[], Diagnostics] = field(repr=False)

@@ -76,6 +76,8 @@ class Link(Record):
     shift: float  # by how much the summary has lately jumped, to keep up with its readings
     roughness: float  # the latest sample of jitter, until it is tallied; else 0
     bending: float  # what an acceleration of 1 m/s² would have added to that
+    has_jumped: bool  # since the last upheaval, and when
+    jumped: float
     level: float  # a device's smoothed reading, as a log of distance
     taken: float  # when that was last brought up to date
     cadence: float  # the usual time between a device's readings; 0 before the first

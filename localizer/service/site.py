@@ -182,6 +182,9 @@ class SiteService:
         )
 
     def _count(self, solution: Solution) -> None:
+        if solution.failure:
+            self.metrics.failures.labels("cycle").inc()
+            log.error("The resting nodes stay where they were: %s", solution.failure)
         for stage, seconds in solution.stage_seconds.items():
             self.metrics.stage.labels(stage).observe(seconds)
         dropped = Counter(self.engine.dropped)
