@@ -21,7 +21,7 @@ from localizer.network.graph import Graph, distinct, find_keys
 from localizer.tracking.building import Lattice, Plan, lattice_of
 from localizer.tracking.grid import Cells, Sighting, draw, posterior, summarize
 
-_SMOOTH_S = 3.0  # the time constant of a link's smoothed reading
+_SMOOTH_S = 4.0  # the time constant of a link's smoothed reading
 _PATIENCE_S, _PATIENCE = 6.0, 3.0  # a link is silent after this long, and this many of its own gaps
 _LONGEST_GAP_S = 20.0  # a longer one means that the device was out of reach
 _NEAREST = 16  # receivers round the one that hears a device best, whose silence counts

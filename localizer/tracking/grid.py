@@ -24,7 +24,7 @@ from localizer.base.records import Record, Records
 Cells = NDArray[np.float32]
 
 _FREEDOM = 5.0  # nu; the power is then 3, which takes no logarithm
-_COMMON = 0.35  # tau, in units of sigma
+_COMMON = 0.28  # tau, in units of sigma
 _MISSED = 0.02  # the chance that a receiver within reach has nonetheless not heard a device
 _SURER = 0.6  # of the probability, that another storey must have before a device is put there
 _RINGS = 64
