@@ -1,5 +1,6 @@
 """Moving tags beside a filter that is tuned on the truth: python -m benchmarks.tracking [DATA]"""
 
+import resource
 import time
 
 import numpy as np
@@ -40,4 +41,5 @@ for rate in (160, 1600):  # over ten minutes
     run = simulated(0, side=30, speed=1.2, rate=rate, noise=0.1, agility=1)
     began = time.process_time()
     localizer.track(*run.log, run.anchors, interval=0.2, smooth=True)
-    print(f"smoothing {len(run.t):,} ranges: {time.process_time() - began:.1f} s")
+    seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(f"smoothing {len(run.t):,} ranges: {seconds:.1f} s; {peak / 1e3:.0f} MB at most so far")

@@ -22,9 +22,8 @@ from localizer.tracking.update import Peer, update
 _LINEAR = 0.15  # of a range, plus a metre: with a larger sigma than that, an update goes astray
 _SILENCE_S = 3.0  # after so long with no range, and a round, a node counts as back from a silence
 _ACCELERATION = 0.2  # m²/s³, how fast a moving peer's velocity stops telling where it is
-_UNSEEN_DELAYS = (
-    2.0  # times the blocked share widens a variance: a short delay passes for a clear path
-)
+# A variance widens by this times the blocked share, as a short delay passes for a clear path.
+_UNSEEN_DELAYS = 2.0
 _TURNING = 0.5  # of the way that a silent node has gone on, as a sigma: its radius covers that way
 
 

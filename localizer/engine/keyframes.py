@@ -29,9 +29,8 @@ FIRST_KEY = 1 << 48  # above that of any node
 MOST_KEYFRAMES = 240
 _SPACING = 0.1  # of a typical link: the travel between two keyframes, where errors are not white
 _GROUND = 0.25  # of a typical link: the distance over which errors are alike
-_UNTOLD = (
-    0.3  # of the white variance: so little wander is the prior's, and cannot be told from none
-)
+# Wander below this share of the white variance is the prior's, and cannot be told from none.
+_UNTOLD = 0.3
 _LEAST_CORRELATION = 0.02
 
 

@@ -201,7 +201,7 @@ class Localizer:
         site, nodes = self.site, self.site.nodes
         gone, pairs = self._movers.departed(), site.graph.pairs
         site.links.keep(~(gone[pairs[:, 0]] | gone[pairs[:, 1]]))
-        parked = keep_parked & (site.graph.degrees == 0)
+        parked = keep_parked & ((site.graph.degrees == 0) | nodes["gridded"])
         site.roster.unplace(np.flatnonzero((nodes["status"] != ANCHOR) & ~parked & only))
         nodes["track"], nodes["moving"] = -1, False
         self._unlearn()

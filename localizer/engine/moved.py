@@ -34,9 +34,8 @@ _THRESHOLD = 16.0  # a node at rest passes it about once in ten million tests
 _CHANGED, _YOUNG_AND_LONG, _SHORT = 9.0, 4.5, 18.0
 _WANDER, _LEAST_WANDER_M = 0.4, 0.01  # of the noise: a link's bias changes so much with no motion
 _ONSETS = 2
-_GAUSSIAN = (
-    initial_model()
-)  # to find displacements with, as the learned one may be fitted to motion
+# Displacements are found with this model, as the learned one may be fitted to motion.
+_GAUSSIAN = initial_model()
 _GAUSSIAN["blocked"], _GAUSSIAN["wild"], _GAUSSIAN["wild_width"] = 0.03, 0.01, 3.0
 
 
@@ -102,9 +101,8 @@ def _statistic(
     """Return the statistic, and the time of the onset."""
     node, first, end = nodes[i], neighbours.start[i], neighbours.start[i + 1]
     since, earliest = np.inf, node.heard - window(node)
-    for k in neighbours.links[
-        first:end
-    ]:  # a link not heard since the change cannot vouch for the place
+    # A link that was not heard since the change cannot vouch for the place.
+    for k in neighbours.links[first:end]:
         if (
             abs(changes[k, onset, 0]) > GATE * changes[k, onset, 1] > 0.0
             and links[k].heard >= earliest

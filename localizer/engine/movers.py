@@ -62,9 +62,7 @@ class Movers:
         if not len(readings):
             return False
         site, nodes = self._site, self._site.nodes
-        if (
-            self._axes != site.model["multiplicative"]
-        ).any():  # the error states mean something else now
+        if (self._axes != site.model["multiplicative"]).any():  # the error states change meaning
             self._axes, self._courses.rows["basis"] = site.model["multiplicative"].copy(), 0
         news = run_readings(self._world(), readings, found) if len(self._tracks.rows) else True
         heard = nodes["heard"] >= self._first

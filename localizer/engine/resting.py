@@ -1,7 +1,7 @@
 """The resting network and the keyframes: handed to the solver each cycle, and the answer written
 back.
 
-This is the only place where the site's model is written.
+This is the only place where the site's model is learned.
 """
 
 from concurrent.futures import Executor
@@ -30,10 +30,8 @@ from localizer.network.priors import extent
 from localizer.network.refine import Fit, Guess
 from localizer.network.small import distance
 
-_CLEARED, _CLEARED_M = (
-    1.5,
-    0.5,
-)  # a suspect within so many radii, and metres, of its survey is cleared
+# A suspect within so many radii, and metres, of its survey is cleared.
+_CLEARED, _CLEARED_M = 1.5, 0.5
 _ADRIFT = 4.0  # extents of the site: a node with a wider radius has no position to speak of
 
 
@@ -92,9 +90,7 @@ class RestingNetwork:
         estimate = warm.update(network, assembly.keys, guess, spare, before, watch)
         if estimate.algorithm2:
             site.algorithm2[estimate.algorithm2] += 1
-        if (
-            not estimate.algorithm2 or not before
-        ):  # if not cold, a saved answer that none has checked
+        if not estimate.algorithm2 or not before:  # cold, or a saved answer that none has checked
             self.cold_starts += not estimate.algorithm2
             self._rescue.checked(estimate, cold=not estimate.algorithm2)
         self._rescue.consider(estimate)

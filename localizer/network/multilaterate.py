@@ -20,9 +20,8 @@ from localizer.network.relax import relax_points
 from localizer.network.small import distance
 
 _SUBSETS, _RELAXED, _STEPS = 16, 4, 12  # at most
-_ASIDE = (
-    0.05  # of a radius: where spheres fail to meet, the candidates stand this far off their line
-)
+# Of a radius: where spheres fail to meet, the candidates stand this far off their line.
+_ASIDE = 0.05
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Symmetric 2-by-2 and 3-by-3 matrices in closed form: LAPACK calls would cost more than they."""
+"""Symmetric 2-by-2 and 3-by-3 matrices in closed form: LAPACK calls would cost far more."""
 
 import math
 

@@ -4,8 +4,8 @@
 Both passes use the `predict` and `update` of live tracking, so they allow for changes of pace and
 for blocked paths as it does. With x and P the motion's mean and covariance from each side,
 
-    P^-1 = P_forward^-1 + P_backward^-1,    x = P (P_forward^-1 x_forward + P_backward^-1
-    x_backward).
+    P^-1 = P_forward^-1 + P_backward^-1,
+    x = P (P_forward^-1 x_forward + P_backward^-1 x_backward).
 
 A link's steady error is the same on both sides, so the two are not quite independent, and P is
 widened for that. Each pass is linearized at a *guide*, an earlier estimate of the track, which

@@ -33,9 +33,8 @@ from localizer.tracking.track import (
 
 _LEAST_WHITE_M = 0.05  # radios smooth their ranges, and so seem to jitter less than they err
 _STEADY_M = 0.02  # what a link may be off by everywhere, beyond the radios' offsets
-_UNSURE_SLOPE = (
-    0.1  # of the variance that the site gives its scale; a track's own idea of it is biased
-)
+# Of the variance that the site gives its scale; a track's own idea of it is biased.
+_UNSURE_SLOPE = 0.1
 _WANDER_M, _WANDER_SHARE = 0.2, 0.1  # an error fades over this travel, plus this share of the link
 _WANDER_S, _STEADY_S = 20.0, 600.0  # and over these times
 _HEAVY = 0.5  # of a wander's square adds to its variance: a large error is apt to change much
