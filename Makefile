@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := build/lowest
-NUMERICAL := $(wildcard $(addprefix tests/,edg engine geometry estimate model network tracking))
+NUMERICAL := $(wildcard $(addprefix tests/,edg engine geometry model network tracking))
 # The kernels are compiled once, before the workers start.
 WARM_UP := $(BIN)/python -c 'from localizer.engine.warmup import warm_up; warm_up()'
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2

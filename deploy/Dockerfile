@@ -12,7 +12,7 @@ ENV LOCALIZER_STATE_DIR=/var/lib/localizer/state NUMBA_CACHE_DIR=/var/lib/locali
 VOLUME /var/lib/localizer
 USER localizer
 
-HEALTHCHECK --start-period=60s CMD ["python", "-c", \
+HEALTHCHECK --start-period=180s CMD ["python", "-c", \
     "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9464/healthz', timeout=5)"]
 ENTRYPOINT ["localizer"]
 CMD ["run", "-c", "/etc/localizer/site.toml"]
