@@ -8,6 +8,7 @@ into metres as ESPresense does, and report none beyond 16 m.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _WAVES = 40  # that make up a field of shadowing
 
 
 def _row(y0: float, y1: float, *xs: float) -> list[tuple[float, float, float, float]]:
-    return [(left, y0, right, y1) for left, right in zip(xs, xs[1:], strict=False)]
+    return [(left, y0, right, y1) for left, right in pairwise(xs)]
 
 
 # Each storey's rooms, as (left, bottom, right, top).
@@ -163,7 +164,8 @@ class House:
             climbs = here[2] // STOREY_M != there[2] // STOREY_M
             corners.append(here)
             times.append(times[-1] + 20 + self._rng.exponential(100))
-            for corner in [np.r_[stairs, here[2]], np.r_[stairs, there[2]]][: 2 * climbs] + [there]:
+            by_stairs = [np.r_[stairs, here[2]], np.r_[stairs, there[2]]] if climbs else []
+            for corner in [*by_stairs, there]:
                 times.append(times[-1] + float(np.linalg.norm((corner - corners[-1]) * [1, 1, 3])))
                 corners.append(corner)
         return np.column_stack(
