@@ -15,7 +15,7 @@ from localizer.base.arrays import Bools, Floats, Ints
 from localizer.base.jit import kernel
 from localizer.base.records import Records
 from localizer.engine.site import Site
-from localizer.engine.tables import ANCHOR, BOTH_ROLES, LOCATED, UNLOCATED, Nodes, Readings
+from localizer.engine.tables import ANCHOR, BOTH_ROLES, LOCATED, MUTUAL, UNLOCATED, Nodes, Readings
 from localizer.model.radio import NEAR_M, RANGING
 from localizer.network.graph import Graph, distinct, find_keys
 from localizer.tracking.building import Lattice, Plan, lattice_of
@@ -109,18 +109,22 @@ class Devices:
         return rows[here], self._by_room
 
     def classify(self) -> None:
-        """Mark the devices, if links have come or gone."""
+        """Mark the devices, if links have come or gone, or one has turned out to be a receiver."""
         site, nodes = self._site, self._site.nodes
-        if site.graph is self._graph:
+        if (
+            site.graph is self._graph
+            and not nodes["roles"][nodes["gridded"]].max(initial=0) & MUTUAL
+        ):
             return
         self._graph = graph = site.graph
         anchors, ranging = nodes["status"] == ANCHOR, site.links.rows["kind"] == RANGING
         devices = ~anchors & (graph.count(ranging) == 0) & (nodes["roles"] > 0)
+        devices &= nodes["roles"] < MUTUAL
         # One link places nothing, and without rooms it takes three receivers to outline a building.
         devices &= graph.degrees > 1
-        devices &= bool(self._plan.rooms) or (anchors | (nodes["roles"] == BOTH_ROLES)).sum() >= 3
+        devices &= bool(self._plan.rooms) or (anchors | (nodes["roles"] >= BOTH_ROLES)).sum() >= 3
         if devices.any():
-            hearing = graph.touching(anchors | (nodes["roles"] == BOTH_ROLES)) > 0
+            hearing = graph.touching(anchors | (nodes["roles"] >= BOTH_ROLES)) > 0
             devices &= np.where(
                 nodes["roles"] == BOTH_ROLES, graph.touching(anchors) == graph.degrees, hearing
             )
@@ -282,7 +286,7 @@ class Devices:
         site, nodes, table = self._site, self._site.nodes, self._site.links.rows
         if len(links := np.flatnonzero(table["lessons"][:, 0] > 0)):
             devices, receivers = self._ends(links)
-            centres = nodes["offset"] * ~nodes["gridded"] * (nodes["roles"] == BOTH_ROLES)
+            centres = nodes["offset"] * ~nodes["gridded"] * (nodes["roles"] >= BOTH_ROLES)
             nodes["gain"] = site.path_loss.learn(
                 table["lessons"][links].astype(float), receivers, devices, nodes["gain"], centres
             )

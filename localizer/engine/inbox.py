@@ -12,7 +12,7 @@ from localizer.base.limits import MAX_RANGE_M, MIN_RANGE_M
 from localizer.base.rangelog import RangeLog
 from localizer.base.records import concatenated
 from localizer.engine.roster import BAD_ID, FULL, Roster
-from localizer.engine.tables import Reading, Readings
+from localizer.engine.tables import BOTH_ROLES, MUTUAL, Reading, Readings
 
 Ids = Sequence[str] | Sequence[int] | Array  # a number stands for its digits
 
@@ -99,6 +99,9 @@ class Inbox:
             roles, signal = self._roster.nodes["roles"], batch["kind"] > 0
             roles[batch["source"][signal]] |= 1
             roles[batch["target"][signal]] |= 2
+            signal &= np.minimum(roles[batch["source"]], roles[batch["target"]]) >= BOTH_ROLES
+            a, b = (batch[end][signal].astype(np.int64) for end in ("source", "target"))
+            roles[a[np.isin(a * len(roles) + b, b * len(roles) + a)]] |= MUTUAL
         self._new.append(batch)
 
     def _sift(self, **faults: Bools) -> Bools:

@@ -13,7 +13,7 @@ from localizer.model.pathloss import LESSON
 from localizer.network.lift import SPARE
 
 ANCHOR, LOCATED, AMBIGUOUS, UNLOCATED, STALE = range(5)
-BOTH_ROLES = 3
+BOTH_ROLES, MUTUAL = 3, 4
 RECENT = 8  # readings that a link keeps with their own times
 
 
@@ -42,7 +42,7 @@ class Node(Record):
     solved: bool  # as part of the resting network, the last time that it was
     moving: bool
     gridded: bool  # a device: it is heard by signal strength alone, and followed on a grid
-    roles: Int8  # in signal strength: 1 if it has been a source, plus 2 if a target
+    roles: Int8  # in signal strength: 1 if a source, plus 2 if a target, plus 4 if both on one link
     gain: float  # of a receiver as it hears devices, or a device's power, as a log of distance
     suspect: bool  # an anchor that the ranges put elsewhere, and that is solved for like any node
     covariance: Annotated[Floats, 3, 3]

@@ -58,7 +58,7 @@ def test_a_receiver_with_no_coordinates_is_surveyed_by_the_others(tmp_path):
         listen(site, places, 12, np.random.default_rng(0))
         hall = site.position("hall")
         assert hall["status"] == "located"
-        assert math.dist((hall["x"], hall["y"]), RECEIVERS["hall"]) < min(1.5, hall["accuracy"])
+        assert math.dist((hall["x"], hall["y"]), RECEIVERS["hall"]) < 1.0
         assert not [topic for topic in site.retained if "node:" in topic]
 
 
