@@ -211,12 +211,16 @@ class Localizer:
         """Keep only what the live links have read since an upheaval, and place their nodes anew."""
         site, links = self.site, self.site.links
         links.histogram[RANGING] = links.jitter[RANGING] = 0.0
-        links.rows["has_jumped"], site.upheaval = False, upheaval
+        links.rows["has_jumped"] = False
         live = (links.rows["heard"] >= upheaval) & (links.rows["kind"] == RANGING)
         moved = (site.graph.count(live) > 0) & (site.nodes["status"] != ANCHOR)
         left = (self._movers.departed() & moved)[site.graph.pairs].any(axis=1)
         links.restart(live | left, np.full(len(site.nodes), upheaval))
         site.nodes["restless"][moved], site.nodes["track"][moved] = 0.0, -1
+        if moved.sum() == 1:  # the only live node, which was most likely just carried off
+            site.nodes["arrived"][moved] = upheaval
+        else:
+            site.upheaval = upheaval
         self._start_over(keep_parked=False, only=moved)
 
     def _shift_times(self, by: float) -> None:

@@ -44,11 +44,26 @@ def test_an_upheaval_is_found_and_reported_at_any_rate(period):
     rng, each = np.random.default_rng(0), max(round(1 / period), 1)
     for k in range(60 * each):
         scale = 100 if 20 * each <= k < 40 * each else 1
-        engine.add(["tag"] * 4, list(ROOM), scale * rng.normal(ranges, 0.1), k * period)
+        for tag in ("one", "two"):
+            engine.add([tag] * 4, list(ROOM), scale * rng.normal(ranges, 0.1), k * period)
         if k % each == each - 1:
             solution = engine.step(k * period)
     assert solution.positions[-1] == pytest.approx((6, 4), abs=0.15) and solution.accuracy[-1] < 0.5
     assert any("jumped at once" in warning for warning in solution.diagnostics.warnings)
+
+
+@pytest.mark.parametrize("burst", [1, 3, 6])
+def test_a_lone_tag_that_is_carried_off_has_moved_and_raises_no_warning(burst):
+    engine = Localizer(ROOM)
+    for k in range(24):
+        ranges = np.linalg.norm(
+            np.subtract(list(ROOM.values()), (3, 2) if k < 12 else (12, 9)), axis=1
+        )
+        engine.add(["tag"] * 4, list(ROOM), ranges, 0.02 * k)
+        if k % burst == burst - 1:
+            solution = engine.step(0.02 * k)
+    assert solution.positions[-1] == pytest.approx((12, 9), abs=0.1)
+    assert solution.moved[-1] and not solution.diagnostics.warnings
 
 
 def test_a_remounted_anchor_is_trusted_over_the_links_of_visitors_long_gone():
