@@ -23,6 +23,7 @@ from localizer.tracking.grid import Cells, Sighting, draw, posterior, summarize
 
 _SMOOTH_S = 4.0  # the time constant of a link's smoothed reading
 _PATIENCE_S, _PATIENCE = 6.0, 3.0  # a link is silent after this long, and this many of its own gaps
+_CADENCE_GAIN = 0.2  # a link's usual gap is a running mean of about its last five
 _LONGEST_GAP_S = 20.0  # a longer one means that the device was out of reach
 _NEAREST = 16  # receivers round the one that hears a device best, whose silence counts
 _LESSON_S = 300.0  # the time in which a link teaches as much as one independent reading
@@ -44,6 +45,10 @@ class _Ground:
     logs: Cells
     walls: NDArray[np.uint8]
     nearest: Ints
+
+
+def _log_range(ranges: Floats) -> Floats:
+    return np.log(np.maximum(ranges, 0.0) + NEAR_M)
 
 
 def _ground_of(plan: Plan, site: Site, receivers: Ints) -> _Ground:
@@ -124,6 +129,7 @@ class Devices:
         devices &= graph.degrees > 1
         devices &= bool(self._plan.rooms) or (anchors | (nodes["roles"] >= BOTH_ROLES)).sum() >= 3
         if devices.any():
+            # A log may name either end first, so a node with both roles can still be a device.
             hearing = graph.touching(anchors | (nodes["roles"] >= BOTH_ROLES)) > 0
             devices &= np.where(
                 nodes["roles"] == BOTH_ROLES, graph.touching(anchors) == graph.degrees, hearing
@@ -140,14 +146,12 @@ class Devices:
     def follow(self, readings: Readings, links: Ints, t: float) -> None:
         """Take in the devices' readings of one cycle, each with its link."""
         table, heard = self._site.links.rows, distinct(links)
-        where, logs = (
-            np.searchsorted(heard, links),
-            np.log(np.maximum(readings["value"], 0.0) + NEAR_M),
-        )
+        where, logs = np.searchsorted(heard, links), _log_range(readings["value"])
         link, means = table[heard], np.bincount(where, logs) / np.bincount(where)
         gaps = np.where(link["cadence"] > 0, np.maximum(link["heard"] - link["taken"], 0.0), np.inf)
         link["level"] += (means - link["level"]) * -np.expm1(-gaps / _SMOOTH_S)
-        usual = link["cadence"] + 0.2 * np.where(gaps < _LONGEST_GAP_S, gaps - link["cadence"], 0.0)
+        surplus = np.where(gaps < _LONGEST_GAP_S, gaps - link["cadence"], 0.0)
+        usual = link["cadence"] + _CADENCE_GAIN * surplus
         table["cadence"][heard] = np.where(link["cadence"] > 0, usual, _PATIENCE_S)
         table["level"][heard], table["taken"][heard] = link["level"], link["heard"]
         self._observe(heard, np.minimum(gaps, _LONGEST_GAP_S) / _LESSON_S)
@@ -159,7 +163,7 @@ class Devices:
         """Place devices that stood still, from their links' summaries."""
         table, devices = self._site.links.rows, self._site.nodes["gridded"]
         links = np.flatnonzero(devices[table["low"]] | devices[table["high"]])
-        table["level"][links] = np.log(np.maximum(table["value"][links], 0.0) + NEAR_M)
+        table["level"][links] = _log_range(table["value"][links])
         table["taken"][links], table["cadence"][links] = 0.0, _PATIENCE_S
         for _ in range(_STILL_ROUNDS * (len(links) > 0)):
             self._observe(links, np.full(len(links), 1 / _STILL_ROUNDS))
@@ -186,7 +190,9 @@ class Devices:
         return old, index
 
     def _observe(self, fresh: Ints, lessons: Floats) -> None:
-        """Place the devices of the `fresh` links anew. Those links teach so much each."""
+        """Place the devices of the `fresh` links anew, and note a draw for the path loss.
+
+        `lessons` holds the weight of each link's draw, in independent readings."""
         site, nodes, loss = self._site, self._site.nodes, self._site.path_loss
         if (found := self._receivers()) is None:
             return

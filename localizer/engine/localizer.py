@@ -13,6 +13,7 @@ from localizer.base.arrays import Array, Bools
 from localizer.base.defaults import STALE_AFTER_S
 from localizer.base.ids import id_key
 from localizer.base.limits import Limits
+from localizer.base.rangelog import RangeLog
 from localizer.base.stopwatch import Stopwatch
 from localizer.engine import snapshot
 from localizer.engine.devices import Devices
@@ -106,6 +107,11 @@ class Localizer:
         `t`, `sigma` (NaN where there is none) and `signal_strength` are each one value, or one
         for each range. Bad ranges raise nothing: they are counted in `dropped`."""
         self.site.inbox.add(as_log(sources, targets, ranges, t, sigma, signal_strength))
+
+    def add_log(self, log: RangeLog) -> None:
+        """Queue a batch of ranges, as `add` does."""
+        columns = log.sources, log.targets, log.ranges, log.t
+        self.add(*columns, sigma=log.sigma, signal_strength=log.signal_strength)
 
     def step(self, t: float) -> Solution:
         """Run one cycle, and return every node as of time t."""

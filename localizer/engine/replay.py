@@ -47,15 +47,7 @@ def run_cycles(engine: Localizer, log: RangeLog, times: Floats) -> Iterator[Solu
     start = 0
     for t, end in zip(times, np.searchsorted(log.t, times, side="right"), strict=True):
         if end > start:
-            new = log[start:end]
-            engine.add(
-                new.sources,
-                new.targets,
-                new.ranges,
-                new.t,
-                sigma=new.sigma,
-                signal_strength=new.signal_strength,
-            )
+            engine.add_log(log[start:end])
             start = end
         yield engine.step(float(t))
 

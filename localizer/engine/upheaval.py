@@ -11,9 +11,9 @@ from localizer.base.jit import kernel
 from localizer.engine.tables import RECENT, Link, Links
 from localizer.model.radio import RANGING
 
-_LEAST_JUMP_M = 1.0
+_LEAST_JUMP_M = 1.0  # well above the noise of a clear UWB link
 _STANDS_OUT = 3.0  # times any other step among a link's recent readings
-_LEAST_LINKS = 3
+_LEAST_LINKS = 3  # that must jump, as one or two may just have been blocked
 
 
 @kernel

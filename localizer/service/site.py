@@ -98,14 +98,7 @@ class SiteService:
             if len(self.intake):
                 new = self.intake.drain()
                 self.keeper.links_changed = True
-                self.engine.add(
-                    new.sources,
-                    new.targets,
-                    new.ranges,
-                    new.t,
-                    sigma=new.sigma,
-                    signal_strength=new.signal_strength,
-                )
+                self.engine.add_log(new)
             self.warnings = self.intake.warnings()
         t = max(self._clock.now(), self.solution.t) if self.solution else self._clock.now()
         self.solution = solution = self.engine.step(t)
